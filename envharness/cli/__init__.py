@@ -1,0 +1,1 @@
+"""The `envrigger` command: argument parsing and printing only."""

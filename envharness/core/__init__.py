@@ -1,0 +1,1 @@
+"""The vocabulary, `Env`, errors and the registry."""

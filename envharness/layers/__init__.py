@@ -1,0 +1,1 @@
+"""Setup, Rules and Link, and the files that hold stacks of them."""

@@ -1,0 +1,144 @@
+"""Rules: a layer that changes what the agent may do and see, and never who won."""
+
+from __future__ import annotations
+
+import random
+from typing import Any
+
+from envharness.core.env import Layer
+from envharness.core.errors import EnvHarnessError
+from envharness.core.records import Action, Blocked, Intervention, Observation, Step
+from envharness.core.seeds import derive_seed
+from envharness.layers.hooks import Hooks, LocalHooks, OutOfReach
+
+
+class Rules(Layer):
+    """Subclass this and override any of the four hooks.
+
+    Hooks run on a new instance for each episode, which has `self.params` and a seeded `self.rng`
+    but no env. They cannot change reward, `terminated` or score.
+    """
+
+    rng: random.Random
+
+    def __init__(self, env: Any, /, **params: Any) -> None:
+        super().__init__(env)
+        self.params = params
+        if not isinstance(env, OutOfReach):
+            self._hooks = self._load_hooks()
+            self._seen: Observation | None = None
+            self._unfiltered: Observation | None = None
+            self._overreach: set[str] = set()
+
+    def on_reset(self, state: dict[str, Any]) -> None:
+        """Set up this episode's own state."""
+
+    def filter_action(self, action: Action, state: dict[str, Any]) -> Action | str | Blocked:
+        """Pass, rewrite or block an action. `state` is from before it."""
+        return action
+
+    def modify_transition(self, action: Action, step: Step, state: dict[str, Any]) -> Step:
+        """Edit the result of the action that was executed, or truncate. `state` is from after it."""
+        return step
+
+    def filter_observation(self, observation: Observation, state: dict[str, Any]) -> Observation:
+        """Edit what the agent sees: after a reset, a step or a block."""
+        return observation
+
+    @staticmethod
+    def from_source(
+        env: Any,
+        source: str,
+        sandbox: str = "process",
+        *,
+        params: dict[str, Any] | None = None,
+        timeout: float = 5.0,
+        memory_mb: int = 512,
+        **more_params: Any,
+    ) -> Rules:
+        """Rules from untrusted source that defines one subclass. It runs only in the sandbox.
+
+        `sandbox` is "process" or "docker". `timeout` is in seconds, for each hook. Hooks find
+        `params`, and any other keywords, in `self.params`.
+        """
+        from envharness.layers.sandboxed import SandboxedRules  # It subclasses Rules.
+
+        params = {**(params or {}), **more_params}
+        return SandboxedRules(env, source, sandbox, params, timeout, memory_mb)
+
+    def _load_hooks(self) -> Hooks:
+        args, kwargs = self._built_with
+        if not args:  # A subclass's own __init__ took the env by keyword.
+            kwargs = {key: value for key, value in kwargs.items() if key != "env"}
+        return LocalHooks(type(self), Rules, args[1:], kwargs)
+
+    def reset(self, task: str | None = None, seed: int = 0) -> Observation:
+        self._seen = None
+        self._unfiltered = super().reset(task, seed)
+        # The depth keeps two copies of one class in a stack from drawing the same numbers.
+        own_seed = derive_seed("rules", self.task, seed, _rules_below(self))
+        self._seen = self._hooks.start(own_seed, self._unfiltered, self.inner.state)
+        return self._seen
+
+    def step(self, action: Action | str) -> Step:
+        self.observe()
+        proposed = Action.of(action)
+        allowed = self._hooks.before(proposed, self.inner.state)
+        if isinstance(allowed, Blocked):
+            executed, real = None, self._blocked_step(allowed)
+        else:
+            executed, real = allowed, self.inner.step(allowed)
+            self._unfiltered = real.observation
+        intervention = real.intervention
+        shown = real.model_copy(update={"intervention": None}) if intervention else real
+        edited = self._hooks.after(executed, shown, self.inner.state)
+        self._seen = edited.observation
+        if edited is real and executed is proposed:
+            return real
+        if not intervention and (executed != proposed or edited.observation != real.observation):
+            intervention = Intervention(executed=executed, observation=real.observation)
+        if edited.reward != real.reward or edited.terminated != real.terminated:
+            self._overreach.add("reward" if edited.reward != real.reward else "terminated")
+        return Step(
+            observation=edited.observation,
+            reward=real.reward,
+            terminated=real.terminated,
+            truncated=real.truncated or edited.truncated,
+            refused=edited.refused,
+            info=edited.info,
+            intervention=intervention,
+        )
+
+    def _blocked_step(self, blocked: Blocked) -> Step:
+        assert self._unfiltered is not None
+        reply = {"text": blocked.reason or self.no_effect_text, "data": {}}
+        return Step(
+            observation=self._unfiltered.model_copy(update=reply),
+            refused=True,
+            truncated=self.count_step(),
+            intervention=Intervention(executed=None, observation=None),
+        )
+
+    def observe(self) -> Observation:
+        if isinstance(self.inner, OutOfReach):
+            return self.inner.observe()
+        if self._seen is None:
+            raise EnvHarnessError("Call reset() before step() or observe().")
+        return self._seen
+
+    def close(self) -> None:
+        self._seen = None
+        try:
+            self._hooks.close()
+        finally:
+            super().close()
+
+    def __repr__(self) -> str:
+        params = "".join(f", {key}={value!r}" for key, value in self.params.items())
+        name = self._hooks.name if "_hooks" in vars(self) else type(self).__name__
+        return f"{name}({self.inner!r}{params})"
+
+
+def _rules_below(layer: Layer) -> int:
+    inner = layer.inner
+    return isinstance(inner, Rules) + _rules_below(inner) if isinstance(inner, Layer) else 0

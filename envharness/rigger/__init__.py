@@ -1,0 +1,1 @@
+"""Designing, gating and accepting layers."""

@@ -1,0 +1,1 @@
+"""The episode loop, workers and the run store."""

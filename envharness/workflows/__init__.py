@@ -1,0 +1,1 @@
+"""What joins the stages. Each command is one function here."""
