@@ -37,7 +37,7 @@ class Env(ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls):
-            cls.step = _accepting_strings(cls.step)  # type: ignore[method-assign,assignment]
+            cls.step = _accepting_strings(cls.step)  # type: ignore[method-assign]
 
     @abstractmethod
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:

@@ -111,7 +111,7 @@ class Rules(Layer):
 
     def _blocked_step(self, blocked: Blocked) -> Step:
         assert self._unfiltered is not None
-        reply = {"text": blocked.reason or self.no_effect_text, "data": {}}
+        reply: dict[str, Any] = {"text": blocked.reason or self.no_effect_text, "data": {}}
         return Step(
             observation=self._unfiltered.model_copy(update=reply),
             refused=True,
