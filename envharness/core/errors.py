@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 
-from envharness.core.records import FaultSource
+from envharness.core.records import FaultSource, Usage
 
 
 class EnvHarnessError(Exception):
@@ -42,6 +42,10 @@ class ProviderError(EnvHarnessError):
     """A model gave no usable reply."""
 
     source = "provider"
+
+    def __init__(self, message: str, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage or Usage()  # A useless reply is still paid for.
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

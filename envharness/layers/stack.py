@@ -1,0 +1,149 @@
+"""Saving and loading stacks."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from envharness.core.documents import read_document, validated, write_document
+from envharness.core.env import Env, Layer
+from envharness.core.errors import InputError, describe
+from envharness.core.files import read_text
+from envharness.core.registry import env_spec, is_known
+from envharness.layers.library import ComponentRules
+from envharness.layers.link import Link
+from envharness.layers.rules import Rules
+from envharness.layers.setup import Setup
+from envharness.layers.spec import STACK_VERSION, StackSpec
+from envharness.layers.standalone import standalone_source
+
+MAX_SOURCE_BYTES = 1 << 20
+STACK_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def save(env: Env, path: str | Path) -> None:
+    """Write a stack as YAML, or as JSON if `path` ends in .json."""
+    write_stack(spec_of(env), Path(path))
+
+
+def load(path: str | Path) -> Env:
+    """Build the stack in a file. Its Rules source runs only in a sandbox."""
+    spec = read_stack(Path(path))
+    try:
+        return spec.build()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write_stack(spec: StackSpec, path: Path) -> None:
+    write_document(path, spec.data())
+
+
+def read_stack(path: Path) -> StackSpec:
+    data = read_document(path, "stack", STACK_VERSION)
+    _inline_rules_files(data, path.parent)
+    return validated(StackSpec, data, str(path))
+
+
+def read_stacks(path: Path) -> dict[str, StackSpec]:
+    """A stack file, a folder of them, or a rig's output folder, by name."""
+    if not path.is_dir():
+        return {path.stem: read_stack(path)}
+    folder = path / "stacks" if (path / "stacks").is_dir() else path
+    files = [
+        file
+        for file in sorted(folder.iterdir())
+        if file.suffix.lower() in STACK_SUFFIXES and not file.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{folder} holds no stack file ({', '.join(STACK_SUFFIXES)}).")
+    stems_differ = len({file.stem for file in files}) == len(files)
+    return {file.stem if stems_differ else file.name: read_stack(file) for file in files}
+
+
+def _inline_rules_files(part: Any, folder: Path) -> None:
+    layers = part.get("layers") if isinstance(part, dict) else None
+    for layer in layers if isinstance(layers, list) else []:
+        if not isinstance(layer, dict):
+            continue
+        _inline_rules_files(layer.get("link"), folder)
+        rules = layer.get("rules")
+        if isinstance(rules, dict) and "file" in rules and not rules.keys() & {"source", "use"}:
+            file = folder / str(rules.pop("file")).replace("\\", "/")
+            if file.suffix != ".py" or not file.is_file():
+                raise InputError(
+                    f"The stack's Rules file, {file}, is not a .py file that exists. Its path is "
+                    "relative to the stack file."
+                )
+            rules["source"] = read_text(file, MAX_SOURCE_BYTES)
+
+
+def spec_of(env: Env) -> StackSpec:
+    """A live stack as data."""
+    data = _part(env)
+    try:
+        return StackSpec.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"Cannot save this stack: {describe(error)}.") from None
+
+
+def _part(env: Env) -> dict[str, Any]:
+    task, layers = env.task, []
+    while isinstance(env, Layer) and "_made_as" not in vars(env):
+        layers.append(_layer(env))
+        env = env.first if isinstance(env, Link) else env.inner
+    base = env_spec(env)
+    if not is_known(base["name"]) or base["name"].startswith("envharness."):
+        raise InputError(
+            f"Cannot save {env!r}: it has no name that a file could build it by. Call "
+            "envharness.register(name, factory), and build it with envharness.make(name)."
+        )
+    return {
+        "env": _as_json(base, repr(env)),
+        "task": task,
+        "max_steps": None if env.max_steps == type(env).max_steps else env.max_steps,
+        "layers": layers[::-1],
+    }
+
+
+def _layer(layer: Layer) -> dict[str, Any]:
+    if isinstance(layer, Setup):
+        return {"setup": layer.actions}
+    if isinstance(layer, Link):
+        second = {**_part(layer.second), "task": layer.second_task}
+        return {"link": {**second, "keep_going": layer.keep_going}}
+    if isinstance(layer, Rules):
+        return {"rules": _rules(layer)}
+    raise InputError(
+        f"Cannot save the layer {type(layer).__name__}: a stack file holds Setup, Rules and Link."
+    )
+
+
+def _rules(layer: Rules) -> dict[str, Any]:
+    from envharness.layers.sandboxed import SandboxedRules  # Slow to import.
+
+    name = type(layer).__name__
+    if isinstance(layer, ComponentRules):
+        return {"use": layer.component, "params": layer.params}
+    if isinstance(layer, SandboxedRules):
+        kept = {key: getattr(layer, key) for key in ("source", "sandbox", "timeout", "memory_mb")}
+        return {**kept, "params": _as_json(layer.params, name)}
+    args, kwargs = layer._built_with
+    if len(args) > 1:
+        raise InputError(f"Cannot save {name}: pass its parameters by keyword.")
+    params = {key: value for key, value in kwargs.items() if not isinstance(value, Env)}
+    source = standalone_source(type(layer)) if type(layer) is not Rules else "class R(Rules): ...\n"
+    return {"source": source, "params": _as_json(params, name)}
+
+
+def _as_json(options: dict[str, Any], owner: str) -> dict[str, Any]:
+    def plain(value: Any) -> str:
+        if isinstance(value, Path):
+            return str(value)
+        raise InputError(
+            f"Cannot save {owner}: one of its arguments is a {type(value).__name__}. Use strings, "
+            "numbers, lists and dicts."
+        )
+
+    return dict(json.loads(json.dumps(options, default=plain)))

@@ -1,0 +1,133 @@
+"""The one episode loop. It is a generator, so threads, asyncio or a trainer can drive it."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError, InputError, ProviderError, describe
+from envharness.core.protocols import Agent
+from envharness.core.records import (
+    Action,
+    Ending,
+    Episode,
+    Fault,
+    FaultSource,
+    Observation,
+    Reply,
+    Turn,
+    Usage,
+)
+
+EpisodeLoop = Generator[Observation, str | Action | Reply, Episode]
+
+
+def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any) -> EpisodeLoop:
+    """Yields observations, is sent actions, and returns the `Episode`, with `labels` as fields.
+
+    Throw an agent's exception in. Any fault becomes an error episode that keeps its steps so
+    far, except an `InputError`: no other episode would fare better, so it is raised.
+    """
+    started = time.perf_counter()
+    turns: list[Turn] = []
+    usage = Usage()
+    result: dict[str, Any] = {"ending": Ending.STEP_LIMIT}
+    running: FaultSource = "env"
+    try:
+        if task is None:
+            task = env.task or env.tasks()[0]
+        result["task_type"] = env.task_type(task)
+        observation = result["first"] = env.reset(task, seed=seed)
+        if env.unwrapped is not env and (original := env.unwrapped.observe()) != observation:
+            result["env_first"] = original
+        limit = env.max_steps
+        while len(turns) < limit:
+            running = "agent"
+            answer = yield observation
+            reply = answer if isinstance(answer, Reply) else None
+            action = answer.action if isinstance(answer, Reply) else Action.of(answer)
+            if reply:
+                usage += reply.usage
+            running = "env"
+            step = env.step(action)
+            observation = step.observation
+            turns.append(
+                Turn(
+                    action=action,
+                    observation=observation,
+                    intervention=step.intervention,
+                    reward=step.reward,
+                    refused=step.refused,
+                    reply=reply,
+                )
+            )
+            if step.terminated or (step.truncated and len(turns) < limit):
+                result["ending"] = Ending.TERMINATED if step.terminated else Ending.TRUNCATED
+                break
+        result["score"] = env.score()
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        source = error.source if isinstance(error, EnvHarnessError) else None
+        result["error"] = Fault(source=source or running, message=describe(error))
+        result["ending"] = Ending.ERROR
+        if isinstance(error, ProviderError):
+            usage += error.usage
+    return Episode(
+        **{"id": f"{task}#{seed}", **labels, **result},
+        task=task or "",
+        seed=seed,
+        turns=turns,
+        usage=usage,
+        seconds=time.perf_counter() - started,
+    )
+
+
+def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0, **labels: Any) -> Episode:
+    """Play one episode. An async agent gets an event loop of its own."""
+    if inspect.iscoroutinefunction(agent.act):
+        return _run_coroutine(lambda: play_async(env, agent, task, seed, **labels))
+    loop = episode_loop(env, task, seed, **labels)
+    try:
+        observation = next(loop)
+        while True:
+            try:
+                answer: Any = agent.act(observation)
+            except (Exception, SystemExit) as error:
+                observation = loop.throw(error)
+            else:
+                observation = loop.send(answer)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+
+
+async def play_async(
+    env: Env, agent: Agent, task: str | None = None, seed: int = 0, **labels: Any
+) -> Episode:
+    """`play`, for many episodes on one event loop. Each needs its own env."""
+    loop = episode_loop(env, task, seed, **labels)
+    try:
+        observation = next(loop)
+        while True:
+            try:
+                answer = agent.act(observation)
+                action = await answer if inspect.isawaitable(answer) else answer
+            except (Exception, SystemExit) as error:
+                observation = loop.throw(error)
+            else:
+                observation = loop.send(action)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+
+
+def _run_coroutine(start: Callable[[], Any]) -> Episode:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(start())  # type: ignore[no-any-return]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:  # A notebook's loop is already running in this one.
+        return thread.submit(lambda: asyncio.run(start())).result()  # type: ignore[no-any-return]
