@@ -1,0 +1,223 @@
+"""Rules whose source runs only in a sandbox, in a new worker for each episode."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from envharness.core.errors import InputError, RulesError, SandboxError, describe
+from envharness.core.records import Action, Blocked, Observation, Record, Step, Tool
+from envharness.layers import wire
+from envharness.layers.hooks import Hooks, State
+from envharness.layers.rules import Rules
+from envharness.sandbox import pool
+from envharness.sandbox.channel import BadReply, Link, LinkLost, NoReply, exchange, printable
+from envharness.sandbox.limits import check_limits
+
+MAX_SOURCE_CHARS = 1 << 20
+_GUEST = "envharness.layers.guest"
+_MIN_LOAD_SECONDS = 1.0
+_GRACE_SECONDS = 2.0
+"""A worker times its own hooks. The host steps in only if it does not."""
+_MAX_HISTORY_BYTES = 16 << 20
+_FRAME = re.compile(r'File "<rules>", line (\d{1,7}) in ')
+T = TypeVar("T")
+
+
+class SandboxedRules(Rules):
+    """What `Rules.from_source` returns."""
+
+    def __init__(
+        self,
+        env: Any,
+        source: str,
+        sandbox: str = "process",
+        params: dict[str, Any] | None = None,
+        timeout: float = 5.0,
+        memory_mb: int = 512,
+    ) -> None:
+        if not isinstance(source, str):
+            raise InputError(f"Rules source is a string of Python, not {type(source).__name__}.")
+        if len(source) > MAX_SOURCE_CHARS:
+            raise RulesError(
+                f"The Rules source is over the limit of {MAX_SOURCE_CHARS} characters."
+            )
+        pool.check_name(sandbox)
+        check_limits(timeout, memory_mb)
+        self.source, self.sandbox = source, sandbox
+        self.timeout, self.memory_mb = timeout, memory_mb
+        super().__init__(env, **_plain_params(params or {}))
+
+    def _load_hooks(self) -> Hooks:
+        hooks = SandboxedHooks(self.source, self.sandbox, self.params, self.timeout, self.memory_mb)
+        hooks.load()
+        return hooks
+
+
+class _Loaded(Record):
+    name: str
+    overridden: frozenset[str]
+    reading_state: frozenset[str]
+
+
+class SandboxedHooks:
+    """Hooks in a worker. Any fault kills the worker and ends the episode."""
+
+    def __init__(
+        self, source: str, sandbox: str, params: dict[str, Any], timeout: float, memory_mb: int
+    ) -> None:
+        self.name = "Rules"
+        self._source, self._sandbox, self._params = source, sandbox, params
+        self._timeout, self._memory_mb = timeout, memory_mb
+        self._load_timeout = max(timeout, _MIN_LOAD_SECONDS)
+        self._link: Link | None = None
+        self.close()
+
+    def load(self) -> None:
+        self.close()
+        self._link = pool.connect(self._sandbox, _GUEST)
+        arguments = self._source, self._params, self._timeout, self._load_timeout, self._memory_mb
+        loaded = self._ask(
+            "load", arguments, lambda result, _: _Loaded.model_validate(result), None
+        )
+        self.name = printable(loaded.name, 80)
+        self.overridden, self._reading_state = loaded.overridden, loaded.reading_state
+
+    def start(self, seed: int, observation: Observation, state: State) -> Observation:
+        if self._requests != 1 or self._link is None or self._link.inherited:
+            self.load()
+        reads = "on_reset" in self._reading_state or "filter_observation" in self._reading_state
+        arguments = seed, self._news(observation), state() if reads else None
+        return self._ask("start", arguments, wire.read_observation, observation)
+
+    def before(self, action: Action, state: State) -> Action | Blocked:
+        if not self._requests:
+            raise self._episode_over()
+        if "filter_action" not in self.overridden:
+            return action
+        arguments = vars(action), state() if "filter_action" in self._reading_state else None
+        return self._ask("before", arguments, wire.read_action, action)
+
+    def after(self, action: Action | None, step: Step, state: State) -> Step:
+        modifies = action is not None and "modify_transition" in self.overridden
+        if not modifies and "filter_observation" not in self.overridden:
+            return step
+        reads = "filter_observation" in self._reading_state or (
+            modifies and "modify_transition" in self._reading_state
+        )
+        fields = vars(step)
+        arguments = (
+            vars(action) if modifies else None,
+            self._news(step.observation),
+            {name: fields[name] for name in wire.STEP_FIELDS} if modifies else {},
+            state() if reads else None,
+        )
+        return self._ask("after", arguments, wire.read_step, step)
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        self._requests = self._history_bytes = 0
+        self._history: list[bytes] = []
+        self._goal = ""
+        self._tools: list[Tool] = []
+        if link:
+            link.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_link": None, "_history": list(self._history)}
+
+    def _news(self, observation: Observation) -> wire.Fields:
+        """`observation` without the goal and the tools, if the worker has them already."""
+        fields = vars(observation).copy()
+        if fields["goal"] == self._goal:
+            del fields["goal"]
+        if fields["tools"] == self._tools:
+            del fields["tools"]
+        else:
+            self._tools = list(observation.tools)
+        self._goal = observation.goal
+        return fields
+
+    def _ask(
+        self, method: str, arguments: tuple[Any, ...], read: Callable[[Any, Any], T], given: Any
+    ) -> T:
+        try:
+            link = self._link
+            if link is None or link.inherited:
+                link = self._resume()
+            request = wire.encode_request([self._requests, method, *arguments])
+            reply = exchange(link, request, self._patience(method))
+            result = read(wire.read_result(reply, self._requests), given)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, NoReply | BadReply | ValidationError | LinkLost):
+                raise self._fault(error, method) from None
+            raise
+        self._requests += 1
+        self._history_bytes += len(request)
+        if self._history_bytes <= _MAX_HISTORY_BYTES:
+            self._history.append(request)
+        return result
+
+    def _patience(self, method: str) -> float:
+        if method == "load":
+            return self._load_timeout + _GRACE_SECONDS
+        return self._timeout * (3 if method == "start" else 2) + _GRACE_SECONDS
+
+    def _resume(self) -> Link:
+        """In a copy or a fork: bring a new worker to where the original's was, by replay."""
+        if not self._requests or len(self._history) != self._requests:
+            raise self._episode_over()
+        self._link = pool.connect(self._sandbox, _GUEST)
+        for number, request in enumerate(self._history):
+            reply = exchange(self._link, request, self._load_timeout + self._patience("start"))
+            wire.read_result(reply, number)
+        return self._link
+
+    def _episode_over(self) -> RulesError:
+        return RulesError(f"{self.name} cannot go on with this episode. Call reset().")
+
+    def _fault(self, error: Exception, method: str) -> Exception:
+        if isinstance(error, LinkLost):
+            return SandboxError(
+                f"The {self._sandbox} sandbox was stopped from outside, or could not start a "
+                "worker. The next reset starts it again."
+            )
+        who = "The Rules source" if method == "load" else self.name
+        if not isinstance(error, NoReply):
+            problem = describe(error) if isinstance(error, ValidationError) else str(error)
+            return RulesError(f"{who} sent an invalid reply: {printable(problem)}")
+        timeout = self._load_timeout if method == "load" else self._timeout
+        what = _ending(error.status, timeout)
+        return RulesError(f"{who} {what}{self._place(error.last_words)}")
+
+    def _place(self, traceback: str) -> str:
+        """The innermost line of the source in a dying worker's traceback."""
+        lines = re.split(r"\r\n?|\n", self._source)
+        frame = _FRAME.search(traceback)
+        if not frame or not 1 <= int(frame[1]) <= len(lines):
+            return ""
+        return f" (line {int(frame[1])}: {printable(lines[int(frame[1]) - 1].strip(), 200)})"
+
+
+def _ending(status: int | None, timeout: float) -> str:
+    if status is not None and status >= 0:
+        return f"exited with status {status}"
+    # Linux's numbers, which a host on Windows has no names for.
+    names = {-4: "SIGILL", -6: "SIGABRT", -7: "SIGBUS", -8: "SIGFPE", -11: "SIGSEGV"}
+    if status is None or status == -14:
+        return f"timed out after {timeout:g} s"
+    if status == -9:
+        return "was killed, as happens at the limits of CPU time and memory"
+    return f"crashed with {names.get(status, f'signal {-status}')}"
+
+
+def _plain_params(params: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(json.dumps(params, allow_nan=False)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The params of sandboxed Rules must be JSON data: {error}.") from None

@@ -1,0 +1,96 @@
+"""What crosses between SandboxedRules and its worker.
+
+A request is `[number, method, *arguments]`, for a method of `guest.Session`. The reply is
+`{"to": number, "result": ...}` or `{"to": number, "error": message}`. A goal and tools are sent
+only when they change, and a result holds only the fields that the hooks changed.
+"""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from envharness.core.errors import RulesError
+from envharness.core.records import Action, Blocked, Observation, Record, Step
+from envharness.sandbox.channel import BadReply, check_plain, printable
+
+Fields = dict[str, Any]
+R = TypeVar("R", bound=Record)
+STEP_FIELDS = ("reward", "terminated", "truncated", "refused", "info")
+
+
+def encode_request(request: list[Any]) -> bytes:
+    try:
+        return to_json(request, fallback=_as_plain) + b"\n"
+    except ValueError:  # Lone surrogates, which only the slower encoder takes.
+        return json.dumps(request, default=_as_plain, skipkeys=True).encode() + b"\n"
+
+
+def _as_plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return vars(value)
+    # Never `repr`, which could show hooks the inside of an object that an env left in its data.
+    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
+
+
+def changes(record: R, original: R) -> Fields:
+    if record is original:
+        return {}
+    before = vars(original)
+    return {
+        name: value
+        for name, value in vars(record).items()
+        if value is not before[name] and value != before[name]
+    }
+
+
+def read_result(reply: Fields, number: int) -> Any:
+    if len(reply) != 2 or type(reply.get("to")) is not int or reply["to"] != number:
+        raise BadReply("it answers no request")
+    if type(error := reply.get("error")) is str:
+        raise RulesError(printable(error))
+    return reply.get("result")
+
+
+def read_action(result: Any, proposed: Action) -> Action | Blocked:
+    """Like the other readers, it raises `BadReply` or `ValidationError` for any bad result."""
+    fields = _fields(result)
+    if not fields:
+        return proposed
+    if "reason" in fields:
+        if fields.keys() != {"reason"}:
+            raise BadReply("it is both an action and a block")
+        return Blocked.model_validate(fields, strict=True)
+    return Action.model_validate({**vars(proposed), **fields}, strict=True)
+
+
+def read_observation(result: Any, original: Observation) -> Observation:
+    return _edited_observation(_fields(result), original)
+
+
+def read_step(result: Any, original: Step) -> Step:
+    fields = _fields(result)
+    if not fields:
+        return original
+    edits = fields.pop("observation", {})
+    if type(edits) is not dict or not fields.keys() <= set(STEP_FIELDS):
+        raise BadReply("it is not a step")
+    if fields:
+        Step.model_validate({"observation": original.observation, **fields}, strict=True)
+    fields["observation"] = _edited_observation(edits, original.observation)
+    return original.model_copy(update=fields)
+
+
+def _edited_observation(edits: Fields, original: Observation) -> Observation:
+    if not edits:
+        return original
+    checked = vars(Observation.model_validate({"text": "", **edits}))
+    return original.model_copy(update={name: checked[name] for name in edits})
+
+
+def _fields(result: Any) -> Fields:
+    if type(result) is not dict:
+        raise BadReply("its result is not an object")
+    check_plain(result)
+    return result

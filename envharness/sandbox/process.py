@@ -1,0 +1,148 @@
+"""The process sandbox, from the host's side: starts a template and asks it for workers."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import weakref
+
+from envharness.core.errors import SandboxError
+from envharness.sandbox import runtime
+from envharness.sandbox.channel import printable
+from envharness.sandbox.levels import Level
+
+_START_SECONDS = 60
+_STOP_SECONDS = 5
+_CHUNK_BYTES = 64 << 10
+_BOOT = (
+    "import sys; guest, level, parent, *roots = sys.argv[1:]; sys.path += roots; "
+    "from envharness.sandbox.template import main; main(guest, level, int(parent))"
+)
+_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",
+    "LC_ALL": "C",
+    "TZ": "UTC",
+}
+_NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
+
+_open_links: "weakref.WeakSet[SocketLink]" = weakref.WeakSet()
+
+
+class SocketLink:
+    inherited = False
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self._timeout: float | None = None
+        _open_links.add(self)
+
+    def send(self, data: bytes, timeout: float) -> None:
+        if timeout != self._timeout:
+            self._set_timeout(timeout)
+        try:  # noqa: SIM105 (`suppress` is too slow for every step)
+            self.socket.sendall(data, getattr(socket, "MSG_NOSIGNAL", 0))
+        except ConnectionError:
+            pass
+
+    def receive(self, timeout: float) -> bytes:
+        if timeout != self._timeout:
+            self._set_timeout(timeout)
+        try:
+            return self.socket.recv(_CHUNK_BYTES)
+        except ConnectionError:
+            return b""
+
+    def _set_timeout(self, timeout: float) -> None:
+        self._timeout = timeout
+        self.socket.settimeout(timeout)
+
+    def close(self) -> None:
+        try:  # noqa: SIM105 (also runs while the interpreter shuts down)
+            self.socket.shutdown(2)  # Hangs up even if a forked process holds a copy.
+        except OSError:
+            pass
+        self.socket.close()
+
+    __del__ = close
+
+
+class Template:
+    """A running template, whose workers run the module `guest`."""
+
+    def __init__(self, guest: str, level: Level) -> None:
+        ours, theirs = _socket_pair()
+        self._control = SocketLink(ours)
+        command = [sys.executable, "-SP", "-Xutf8", "-c", _BOOT, guest, level, str(os.getpid())]
+        kept = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
+        try:
+            with theirs:
+                self._process = subprocess.Popen(
+                    [*command, *runtime.import_roots()],
+                    stdin=theirs,
+                    stdout=subprocess.DEVNULL,
+                    stderr=theirs,
+                    env=_ENVIRONMENT | kept,
+                    cwd="/",
+                    start_new_session=True,  # No terminal, and it survives to clean up.
+                )
+        except OSError as error:
+            raise SandboxError(f"The process sandbox did not start: {error}") from error
+        try:
+            self._wait_until_ready()
+        except BaseException:
+            self._process.kill()
+            self.close()
+            raise
+
+    def _wait_until_ready(self) -> None:
+        said = b""
+        with contextlib.suppress(TimeoutError):
+            while chunk := self._control.receive(_START_SECONDS):
+                said += chunk
+                if said.endswith(b"\nready\n"):
+                    return
+        cause = said.decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
+        raise SandboxError(
+            f'The process sandbox did not start: {printable(cause)}. Try sandbox="docker".'
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def connect(self) -> SocketLink:
+        """A link to a new worker. It does not wait for the fork."""
+        ours, theirs = _socket_pair()
+        link = SocketLink(ours)
+        # If the template is dead, the link is at its end, which reports the loss.
+        with theirs, contextlib.suppress(OSError):
+            socket.send_fds(self._control.socket, [b"w"], [theirs.fileno()])
+        return link
+
+    def close(self) -> None:
+        self._control.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    try:
+        ours, theirs = socket.socketpair()
+    except OSError as error:
+        raise SandboxError(
+            f"The sandbox cannot open a socket: {error}. Close some stacks, or raise `ulimit -n`."
+        ) from error
+    theirs.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+    return ours, theirs
+
+
+def _disown_links() -> None:
+    for link in list(_open_links):
+        link.inherited = True
+        link.socket.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_links)
