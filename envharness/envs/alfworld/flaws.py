@@ -1,0 +1,3 @@
+"""The scripted agent's flaws. Each has the name of the detector that finds it."""
+
+FLAWS: dict[str, str] = {}
