@@ -43,7 +43,7 @@ class ObjectEnv(Env):
         self._reset_takes = set(inspect.signature(wrapped.reset).parameters)
 
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
-        self.task = self.task or self.tasks()[0] if task is None else task
+        self.task = self.resolve_task(task)
         args = [self.task] if self._reset_takes - {"seed", "options", "kwargs"} else []
         kwargs = {"seed": seed} if self._reset_takes & {"seed", "kwargs"} else {}
         first = self.wrapped.reset(*args, **kwargs)

@@ -14,17 +14,17 @@ FORMAT_KEY = "envharness"
 FORMAT_VERSION = 1
 
 _CARRIED = ("goal", "commands", "tools")
-_NOTHING_YET = {"goal": "", "commands": None, "tools": []}
+_NOTHING_YET: dict[str, Any] = {"goal": "", "commands": None, "tools": []}
 _WRITTEN_APART = {"first", "env_first", "turns"}
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(exclude_defaults=True)
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-_to_json = json.JSONEncoder(separators=(",", ":"), default=_jsonable, skipkeys=True).encode
+_to_json = json.JSONEncoder(separators=(",", ":"), default=jsonable, skipkeys=True).encode
 
 
 def encode_episode(episode: Episode) -> bytes:

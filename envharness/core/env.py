@@ -45,7 +45,7 @@ class Env(ABC):
 
     @abstractmethod
     def step(self, action: Action | str) -> Step:
-        """Act. An implementation always receives an `Action`. A bad one is `refused`, not raised."""
+        """Act. An implementation always receives an `Action`, and marks a bad one `refused`."""
 
     @abstractmethod
     def observe(self) -> Observation:
@@ -66,6 +66,10 @@ class Env(ABC):
     def state(self) -> dict[str, Any]:
         """What Rules may know: fresh JSON data that holds no answer keys."""
         return {}
+
+    def resolve_task(self, task: str | None) -> str:
+        """The task that `reset(task)` means."""
+        return self.task or self.tasks()[0] if task is None else task
 
     def count_step(self) -> bool:
         """Spend one step of the budget. True if it was the last."""
@@ -125,9 +129,6 @@ class Layer(Env):
         observation = self.inner.reset(task := self.resolve_task(task), seed=seed)
         self.task, self.steps_taken = task, 0
         return observation
-
-    def resolve_task(self, task: str | None) -> str:
-        return self.task or self.tasks()[0] if task is None else task
 
     def step(self, action: Action | str) -> Step:
         return self.inner.step(action)

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from envharness.core.adapter import as_env
@@ -83,6 +84,7 @@ def is_known(name: str) -> bool:
 def import_named(path: str) -> EnvFactory:
     """The class or function that "module:attribute" names."""
     module, _, attribute = path.partition(":")
+    _look_in_current_folder(module)
     try:
         found: Any = functools.reduce(
             getattr, attribute.split("."), importlib.import_module(module)
@@ -97,3 +99,11 @@ def import_named(path: str) -> EnvFactory:
     if not callable(found):
         raise InputError(f"{path!r} is not a class or a function.")
     return found  # type: ignore[no-any-return]
+
+
+def _look_in_current_folder(module: str) -> None:
+    """A console script, unlike `python`, does not have the current folder on its path."""
+    here, top = Path.cwd(), module.split(".")[0]
+    is_here = top and ((here / f"{top}.py").is_file() or (here / top).is_dir())
+    if is_here and top not in sys.modules and str(here) not in sys.path:
+        sys.path.append(str(here))

@@ -104,7 +104,7 @@ class Link(Layer):
     def score(self) -> Score:
         first = self._first_score or self.first.score()
         second = self.second.score() if self._first_score else Score(success=False)
-        weights = _count_parts(self.first), _count_parts(self.second)
+        weights = len(base_envs(self.first)), len(base_envs(self.second))
         value = (first.value * weights[0] + second.value * weights[1]) / sum(weights)
         return Score(success=first.success and second.success, value=value)
 
@@ -126,7 +126,8 @@ class Link(Layer):
         return f"Link({self.first!r}, {self.second!r}{task}{keep_going})"
 
 
-def _count_parts(env: Env) -> int:
+def base_envs(env: Env) -> list[Env]:
+    """Every part's base env, in the order of play."""
     if isinstance(env, Link):
-        return _count_parts(env.first) + _count_parts(env.second)
-    return _count_parts(env.inner) if isinstance(env, Layer) else 1
+        return base_envs(env.first) + base_envs(env.second)
+    return base_envs(env.inner) if isinstance(env, Layer) else [env]

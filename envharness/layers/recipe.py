@@ -26,7 +26,8 @@ class Recipe:
     def of(env: Env) -> Recipe:
         made_as = vars(env).get("_made_as")
         # A registered factory travels with the recipe: a worker has not registered it.
-        cls, (args, kwargs) = type(env), env._built_with
+        cls: Any = type(env)
+        args, kwargs = env._built_with
         if made_as:
             cls, args, kwargs = env_factory(made_as[0]), (), made_as[1]
         return Recipe(

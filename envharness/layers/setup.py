@@ -43,8 +43,9 @@ class Setup(Layer):
         if step.refused or step.terminated or (step.truncated and self.max_steps > 1):
             problem = "was refused" if step.refused else "ended the episode"
             raise SetupError(
-                f"Setup action {number}, {action.text!r}, {problem}: {step.observation.text[:300]!r}. "
-                "Each action must be valid where it stands, and leave the task unfinished."
+                f"Setup action {number}, {action.text!r}, {problem}: "
+                f"{step.observation.text[:300]!r}. Each action must be valid where it stands, and "
+                "leave the task unfinished."
             )
         return step
 

@@ -172,7 +172,11 @@ class StackSpec(PartSpec):
     def data(self) -> dict[str, Any]:
         return {"version": STACK_VERSION, **self.model_dump(exclude_defaults=True)}
 
+    def bare(self) -> StackSpec:
+        """Only what is played."""
+        return self.model_copy(update={"witness": None, "rigged": None})
+
     def fingerprint(self) -> str:
         """The same for two stacks that play the same."""
-        played = self.model_dump_json(exclude={"witness", "rigged"}, exclude_defaults=True)
+        played = self.bare().model_dump_json(exclude_defaults=True)
         return hashlib.blake2b(played.encode(), digest_size=6).hexdigest()

@@ -52,7 +52,7 @@ def _class_source(cls: type) -> str:
             continue
         for node in nodes:
             if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
-                start = min(part.lineno for part in (node, *node.decorator_list))
+                start = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
                 if start <= code.co_firstlineno <= (node.end_lineno or 0):
                     return _dedented(text.split("\n")[start - 1 : node.end_lineno], node)
     try:

@@ -20,6 +20,7 @@ from envharness.core.records import (
     Turn,
     Usage,
 )
+from envharness.core.secrets import without_secrets
 
 EpisodeLoop = Generator[Observation, str | Action | Reply, Episode]
 
@@ -36,8 +37,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any
     result: dict[str, Any] = {"ending": Ending.STEP_LIMIT}
     running: FaultSource = "env"
     try:
-        if task is None:
-            task = env.task or env.tasks()[0]
+        task = env.resolve_task(task)
         result["task_type"] = env.task_type(task)
         observation = result["first"] = env.reset(task, seed=seed)
         if env.unwrapped is not env and (original := env.unwrapped.observe()) != observation:
@@ -71,7 +71,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any
         raise
     except (Exception, SystemExit) as error:
         source = error.source if isinstance(error, EnvHarnessError) else None
-        result["error"] = Fault(source=source or running, message=describe(error))
+        result["error"] = Fault(source=source or running, message=without_secrets(describe(error)))
         result["ending"] = Ending.ERROR
         if isinstance(error, ProviderError):
             usage += error.usage

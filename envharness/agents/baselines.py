@@ -1,0 +1,87 @@
+"""Agents that need no model: random, the env's solver, and the env's scripted agent."""
+
+import random
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError, InputError
+from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
+from envharness.core.records import Action, Observation
+
+
+class RandomAgent:
+    """Picks a listed command, or a tool with made-up arguments, or else a word that it has read."""
+
+    def __init__(self, *, seed: int = 0) -> None:
+        self._rng = random.Random(seed)
+
+    def act(self, observation: Observation) -> Action | str:
+        if observation.commands:
+            return self._rng.choice(observation.commands)
+        words = observation.text.split()[:200] or ["wait"]
+        if not observation.tools:
+            return self._rng.choice(words)
+        tool = self._rng.choice(observation.tools)
+        return Action(
+            name=tool.name, args=self._value({**tool.parameters, "type": "object"}, words)
+        )
+
+    def _value(self, schema: Mapping[str, Any], words: list[str]) -> Any:
+        if schema.get("enum"):
+            return self._rng.choice(schema["enum"])
+        match schema.get("type"):
+            case "object":
+                known = schema.get("properties", {})
+                return {k: self._value(known.get(k, {}), words) for k in schema.get("required", [])}
+            case "array":
+                return [self._value(schema.get("items", {}), words)]
+            case "integer" | "number":
+                return self._rng.randrange(10)
+            case "boolean":
+                return self._rng.random() < 0.5
+        return self._rng.choice(words)
+
+
+class SolverAgent:
+    """Plays the solver's next action. It reads hidden state, so it is no baseline for an LLM."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+
+    def act(self, observation: Observation) -> Action | str:
+        base = self._env.unwrapped
+        if not isinstance(base, Solvable):
+            raise InputError(f"{base!r} has no solver. Choose another agent.")
+        plan = base.solve()
+        return plan[0] if plan else ""
+
+
+class ScriptedAgent:
+    """The base env's scripted agent, and the next env's after a Link hands over."""
+
+    def __init__(self, env: Env, seed: int, flaws: Mapping[str, float]) -> None:
+        self._env, self._seed, self._flaws = env, seed, flaws
+        self._part: Env | None = None
+        self._agent: Agent
+
+    def act(self, observation: Observation) -> Any:
+        if (base := self._env.unwrapped) is not self._part:
+            if not isinstance(base, HasScriptedAgent):
+                raise InputError(f"{base!r} has no scripted agent. Choose another agent.")
+            flaws = {name: rate for name, rate in self._flaws.items() if name in base.flaws}
+            self._agent = base.scripted_agent(self._seed + (self._part is not None), flaws)
+            self._part = base
+        return self._agent.act(observation)
+
+
+class ReplayAgent:
+    """Plays the given actions, whatever it sees."""
+
+    def __init__(self, actions: Iterable[Action]) -> None:
+        self._actions = iter(actions)
+
+    def act(self, observation: Observation) -> Action:
+        if (action := next(self._actions, None)) is None:
+            raise EnvHarnessError("The episode went on after its last recorded action.")
+        return action

@@ -1,0 +1,128 @@
+"""What `--agent` names, as something that can build that agent in any worker."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+from envharness.agents.baselines import RandomAgent, ScriptedAgent, SolverAgent
+from envharness.agents.chat import ChatAgent
+from envharness.core.env import Env
+from envharness.core.errors import InputError, unknown
+from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
+from envharness.core.registry import import_named
+from envharness.layers.link import base_envs
+from envharness.models.chat import ChatModel
+from envharness.models.settings import ModelSettings
+
+AgentClass = Callable[..., Agent]
+
+_BUILT_IN = ("random", "solver", "scripted")
+_IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+class AgentKind(Enum):
+    SOLVER = auto()
+    SCRIPTED = auto()
+    MODEL = auto()
+    CLASS = auto()
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    name: str
+    kind: AgentKind
+    cls: AgentClass | None = None
+    flaws: dict[str, float] = field(default_factory=dict)
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+    @staticmethod
+    def parse(agent: str | AgentClass, settings: ModelSettings | None = None) -> AgentSpec:
+        if not isinstance(agent, str):
+            return _class_spec(agent, _name_of(agent))
+        head, _, flaws = agent.partition(":")
+        if agent == "random":
+            return AgentSpec(agent, AgentKind.CLASS, RandomAgent)
+        if agent == "solver":
+            return AgentSpec(agent, AgentKind.SOLVER)
+        if head == "scripted":
+            return AgentSpec(agent, AgentKind.SCRIPTED, flaws=_parse_flaws(flaws))
+        if _IMPORT_PATH.fullmatch(agent):
+            return _class_spec(import_named(agent), agent)
+        if not agent or difflib.get_close_matches(head, _BUILT_IN, n=1):
+            raise unknown("agent", agent, [*_BUILT_IN, "PROVIDER/MODEL", "module:Class"])
+        ChatModel(agent, settings)
+        return AgentSpec(agent, AgentKind.MODEL, settings=settings or ModelSettings())
+
+    def check(self, env: Env) -> None:
+        """Refuse, before any episode, an agent that this stack cannot have."""
+        bases = base_envs(env)
+        needs = {AgentKind.SOLVER: Solvable, AgentKind.SCRIPTED: HasScriptedAgent}.get(self.kind)
+        for base in bases:
+            if needs and not isinstance(base, needs):
+                raise InputError(
+                    f"{base!r} has no {self.name.split(':')[0]} agent. Use random, a model, or "
+                    "your own module:Class."
+                )
+        known = {flaw for b in bases if isinstance(b, HasScriptedAgent) for flaw in b.flaws}
+        for flaw in sorted(self.flaws.keys() - known):
+            raise unknown("flaw", flaw, known)
+
+    def build(self, env: Env, seed: int) -> Agent:
+        if self.cls:
+            return self.cls(seed=seed)
+        if self.kind is AgentKind.SOLVER:
+            return SolverAgent(env)
+        if self.kind is AgentKind.SCRIPTED:
+            return ScriptedAgent(env, seed, self.flaws)
+        return ChatAgent(ChatModel(self.name, self.settings))
+
+    def shared_by(self, processes: int) -> AgentSpec:
+        """The spec for each of several processes, which together keep to the rate limit."""
+        if not (limit := self.settings.requests_per_minute):
+            return self
+        share = {"requests_per_minute": limit / processes}
+        return replace(self, settings=self.settings.model_copy(update=share))
+
+    def config(self) -> dict[str, Any]:
+        is_model = self.kind is AgentKind.MODEL
+        return {"agent": self.name, **(self.settings.behaviour() if is_model else {})}
+
+
+def _name_of(cls: Any) -> str:
+    cls = getattr(cls, "func", cls)  # A functools.partial.
+    return f"{getattr(cls, '__module__', '')}:{getattr(cls, '__qualname__', type(cls).__name__)}"
+
+
+def _class_spec(cls: AgentClass, name: str) -> AgentSpec:
+    try:
+        inspect.signature(cls).bind(seed=0)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The agent {name} cannot be built as Agent(seed=...). Pass a class, not an instance, "
+            "and give it `def __init__(self, seed): ...`."
+        ) from None
+    if isinstance(cls, type) and not hasattr(cls, "act"):
+        raise InputError(f"The agent {name} needs a method `act(self, observation)`.")
+    return AgentSpec(name, AgentKind.CLASS, cls)
+
+
+def _parse_flaws(text: str) -> dict[str, float]:
+    flaws = {}
+    for item in filter(None, text.split(",")):
+        name, _, rate = item.partition("=")
+        try:
+            flaws[name.strip()] = float(rate)
+        except ValueError:
+            flaws[name.strip()] = -1
+        if not 0 <= flaws[name.strip()] <= 1:
+            raise InputError(
+                f"Cannot read the flaw {item!r}. Give each a rate from 0 to 1, as in "
+                "scripted:loop=0.3,early_stop=0.1."
+            )
+    return flaws

@@ -1,0 +1,128 @@
+"""The API that the tools call: paging, a rate limit, and writes that fail halfway."""
+
+import random
+import sqlite3
+from typing import Any
+
+from envharness.core.records import Action
+from envharness.core.seeds import derive_seed
+from envharness.envs.migration.database import NEW_COLUMNS, Database
+from envharness.envs.migration.generator import Row, generate
+from envharness.envs.migration.tools import (
+    BATCH_SIZE,
+    CALLS_PER_WINDOW,
+    PAGE_SIZE,
+    TARGET_PAGE_SIZE,
+    TOOLS,
+)
+
+RATE_LIMITED = "rate limit reached. Call wait, then try again."
+CONNECTION_LOST = "connection lost during the write."
+
+_SCHEMAS = {tool.name: tool.parameters for tool in TOOLS}
+_JSON_TYPES: dict[str, type] = {"string": str, "integer": int, "array": list, "object": dict}
+_LARGEST_INTEGER = 2**63 - 1
+
+
+class Refusal(Exception):
+    """The call failed. The agent reads the message."""
+
+
+class Api:
+    """One episode's whole state. A deep copy is a snapshot."""
+
+    def __init__(self, task_id: str, seed: int) -> None:
+        self.task_id = task_id
+        self.database = Database.starting(generate(task_id))
+        self.calls_left = CALLS_PER_WINDOW
+        self.submitted = False
+        self.unread: dict[str, int | None] = {"plans": 0, "customers": 0}
+        """Where reading each legacy table in order would go on."""
+        self._batches = 0
+        rng = random.Random(derive_seed("migration faults", task_id, seed))
+        self._failing_batches = {
+            number: rng.randint(1, BATCH_SIZE - 1)
+            for number in rng.sample(range(1, 7), rng.randint(1, 2))
+        }
+        """Which batches of customers lose their connection, and after how many rows."""
+
+    def call(self, action: Action) -> dict[str, Any]:
+        if self.submitted:
+            raise Refusal("the migration is already submitted.")
+        args = _checked_arguments(action)
+        if action.name not in ("wait", "submit"):
+            if not self.calls_left:
+                raise Refusal(RATE_LIMITED)
+            self.calls_left -= 1
+        try:
+            return getattr(self, f"_{action.name}")(**args)  # type: ignore[no-any-return]
+        except sqlite3.IntegrityError as error:
+            raise Refusal(f"{error}. Nothing was changed.") from None
+
+    def _read_legacy(self, table: str, cursor: int = 0) -> dict[str, Any]:
+        is_short = cursor == generate(self.task_id).short_page
+        size = PAGE_SIZE - 3 if is_short else PAGE_SIZE
+        rows, following = self.database.page(f"legacy_{table}", cursor, size)
+        if self.unread[table] == cursor:
+            self.unread[table] = following
+        return {"rows": rows, "next_cursor": following}
+
+    def _read_new(self, table: str, cursor: int = 0) -> dict[str, Any]:
+        rows, following = self.database.page(table, cursor, TARGET_PAGE_SIZE)
+        return {"rows": rows, "next_cursor": following}
+
+    def _insert(self, table: str, rows: list[Row]) -> dict[str, Any]:
+        if not 1 <= len(rows) <= BATCH_SIZE:
+            raise Refusal(f"insert takes 1 to {BATCH_SIZE} rows, not {len(rows)}.")
+        for row in rows:
+            if row.keys() != set(NEW_COLUMNS[table]) or not all(map(_is_storable, row.values())):
+                columns = ", ".join(NEW_COLUMNS[table])
+                raise Refusal(f"each row needs a string or an integer for exactly: {columns}.")
+        if table == "customers":
+            self._batches += 1
+            if stored := self._failing_batches.get(self._batches):
+                self.database.insert(table, rows[:stored])
+                raise Refusal(CONNECTION_LOST)
+        return {"ids": self.database.insert(table, rows)}
+
+    def _delete(self, table: str, ids: list[int]) -> dict[str, Any]:
+        return {"deleted": max(0, self.database.delete(table, ids))}
+
+    def _wait(self) -> dict[str, Any]:
+        self.calls_left = CALLS_PER_WINDOW
+        return {"calls_left": self.calls_left}
+
+    def _submit(self) -> dict[str, Any]:
+        self.submitted = True
+        return {"submitted": True}
+
+
+def _checked_arguments(action: Action) -> dict[str, Any]:
+    is_prose = not action.args and action.text.strip().removesuffix("()") != action.name
+    if action.name not in _SCHEMAS or is_prose:
+        raise Refusal(f"that is not a call of a tool. The tools are: {', '.join(_SCHEMAS)}.")
+    schema = _SCHEMAS[action.name]
+    args = {key: value for key, value in action.args.items() if value is not None}
+    if not set(schema["required"]) <= args.keys() <= schema["properties"].keys():
+        raise Refusal(f"{action.name} takes: {', '.join(schema['properties']) or 'no arguments'}.")
+    for key, value in args.items():
+        expected = schema["properties"][key]
+        if not _fits(value, expected):
+            wanted = " or ".join(expected.get("enum", [])) or f"of type {expected['type']}"
+            items = f" of {expected['items']['type']}s" if "items" in expected else ""
+            raise Refusal(f"{key} must be {wanted}{items}.")
+    return args
+
+
+def _fits(value: Any, schema: dict[str, Any]) -> bool:
+    if type(value) is not _JSON_TYPES[schema["type"]]:
+        return False
+    if isinstance(value, list):
+        return all(_fits(item, schema["items"]) for item in value)
+    return isinstance(value, dict) or (_is_storable(value) and value in schema.get("enum", [value]))
+
+
+def _is_storable(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value)
+    return type(value) is int and abs(value) <= _LARGEST_INTEGER

@@ -1,0 +1,110 @@
+"""An output folder that one process owns, and that only the same command may resume."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+
+from envharness.core.errors import InputError
+from envharness.core.files import read_text, write_text
+from envharness.core.secrets import scrubbed
+
+FORMAT_VERSION = 1
+_MAX_MANIFEST_BYTES = 256 << 20
+_OUR_FILES = ("run.json", "rig.json", "experiment.json", "episodes.jsonl")
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, manifest: str, config: dict[str, Any]) -> Iterator[None]:
+    """Lock `folder`, and write `config` into its manifest, or check it against the one there."""
+    lock = FileLock(folder / ".lock", thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another process is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {folder} as a folder: {error.strerror}. Choose another --out."
+        ) from None
+    try:
+        _record_config(folder, manifest, json.loads(json.dumps(scrubbed(config), default=str)))
+        yield
+    finally:
+        lock.release()
+
+
+def _record_config(folder: Path, manifest: str, config: dict[str, Any]) -> None:
+    if (folder / manifest).exists():
+        stored = read_config(folder / manifest)
+        if changed := [k for k in {**stored, **config} if stored.get(k) != config.get(k)]:
+            changes = "; ".join(_change(key, stored.get(key), config.get(key)) for key in changed)
+            raise InputError(
+                f"{folder} was started with a different config ({changes}). Repeat the first "
+                "command to resume it, or choose another --out."
+            )
+    elif other := next((name for name in _OUR_FILES if (folder / name).exists()), None):
+        raise InputError(f"{folder} holds {other} but no {manifest}. Choose another --out.")
+    else:
+        data = {"version": FORMAT_VERSION, "envharness": version("envharness"), "config": config}
+        write_text(folder / manifest, json.dumps(data, indent=2) + "\n")
+
+
+def _change(key: str, old: Any, new: Any) -> str:
+    change = f"{key} was {json.dumps(old)}, now {json.dumps(new)}"
+    return change if len(change) < 160 else f"{key} changed"
+
+
+def read_config(manifest: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(read_text(manifest, _MAX_MANIFEST_BYTES))
+        found = data["version"]
+        if found == FORMAT_VERSION:
+            return dict(data["config"])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{manifest} is damaged, or is not ours. Choose another folder.") from None
+    raise InputError(
+        f"{manifest} has format version {found!r}, and this envharness reads version "
+        f"{FORMAT_VERSION}. Upgrade envharness."
+    )
+
+
+def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each finished line of an append-only file, with its offset."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        offset = 0
+        for line in file:
+            if line.endswith(b"\n"):
+                yield offset, line
+            offset += len(line)
+
+
+def open_for_appending(path: Path) -> BinaryIO:
+    """Open a JSON Lines file, first dropping a last line that a kill tore."""
+    file = path.open("a+b")
+    end = start = file.seek(0, 2)
+    while start > 0:
+        step = min(start, 1 << 16)
+        file.seek(start := start - step)
+        if (newline := file.read(step).rfind(b"\n")) >= 0:
+            start += newline + 1
+            break
+    if start < end:
+        file.seek(start)
+        try:
+            json.loads(file.read())
+            file.write(b"\n")  # Whole but for its line end.
+        except ValueError:
+            file.truncate(start)
+        file.flush()
+    return file

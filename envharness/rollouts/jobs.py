@@ -1,0 +1,171 @@
+"""An episode that is yet to be played, and the player that plays it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from envharness.agents.spec import AgentSpec
+from envharness.core.codec import decode_episode, encode_episode
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.core.records import Ending, Episode, Fault, FaultSource, Outcome, Usage
+from envharness.core.secrets import without_secrets
+from envharness.core.seeds import derive_seed
+from envharness.rollouts.loop import play
+
+T = TypeVar("T")
+
+
+class Parcel(Generic[T]):
+    """A value that crosses to workers through dill, which carries classes from notebooks.
+
+    It is packed once, and unpacked once in each worker, however many jobs share it.
+    """
+
+    def __init__(self, value: T, key: str | None = None) -> None:
+        self.value, self.key = value, key or uuid.uuid4().hex
+
+    @functools.cached_property
+    def _packed(self) -> bytes:
+        import dill
+
+        try:
+            return bytes(dill.dumps(self.value, recurse=True))
+        except Exception as error:
+            raise InputError(
+                f"The env or the agent cannot be sent to a worker ({describe(error)}). Let its "
+                "__init__ open what it needs, or use one worker."
+            ) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (self.key, self._packed)
+
+
+@functools.lru_cache(maxsize=16)
+def _unpack(key: str, packed: bytes) -> Parcel[Any]:
+    import dill
+
+    return Parcel(dill.loads(packed), key)
+
+
+@dataclass(frozen=True)
+class World:
+    """A stack to play, and the labels for its episodes."""
+
+    build: Callable[[], Env]
+    env: str
+    stack: str = ""
+    max_steps: int | None = None
+
+
+class Job(NamedTuple):
+    id: str
+    world: Parcel[World]
+    agent: Parcel[AgentSpec]
+    task: str
+    seed: int
+    agent_seed: int
+
+    @staticmethod
+    def rollout(
+        world: Parcel[World], agent: Parcel[AgentSpec], task: str, number: int, seed: int
+    ) -> Job:
+        """Rollout `number` of a task. Its seeds do not depend on what else the run holds."""
+        stack = world.value.stack
+        return Job(
+            f"{stack}{':' if stack else ''}{task}#{number}",
+            world,
+            agent,
+            task,
+            derive_seed("env", seed, task, number),
+            derive_seed("agent", seed, task, number),
+        )
+
+    def labels(self) -> dict[str, Any]:
+        world = self.world.value
+        return {
+            "id": self.id,
+            "env": world.env,
+            "stack": world.stack,
+            "agent": self.agent.value.name,
+            "agent_seed": self.agent_seed,
+        }
+
+    def failed(self, source: FaultSource, message: str) -> Played:
+        """The record of an episode that could not be played at all."""
+        fault = Fault(source=source, message=without_secrets(message))
+        labels = self.labels()
+        return Played.of(
+            Episode(**labels, task=self.task, seed=self.seed, error=fault, ending=Ending.ERROR)
+        )
+
+
+class Played(NamedTuple):
+    """An episode as its stored line, with what a tally needs, so that few are ever decoded."""
+
+    id: str
+    task_type: str
+    outcome: Outcome
+    steps: int
+    usage: Usage
+    error: Fault | None
+    seconds: float
+    line: bytes
+
+    @staticmethod
+    def of(episode: Episode, line: bytes | None = None) -> Played:
+        return Played(
+            episode.id,
+            episode.task_type,
+            episode.outcome,
+            len(episode.turns),
+            episode.usage,
+            episode.error,
+            episode.seconds,
+            line or encode_episode(episode),
+        )
+
+    def episode(self) -> Episode:
+        return decode_episode(json.loads(self.line))
+
+
+class Player:
+    """Plays jobs one at a time, and keeps the last stack open for the next."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._env: Env | None = None
+
+    def play(self, job: Job) -> Played:
+        running: FaultSource = "env"
+        try:
+            env = self._env_for(job.world)
+            running = "agent"
+            agent = job.agent.value.build(env, job.agent_seed)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            source = error.source if isinstance(error, EnvHarnessError) else None
+            return job.failed(source or running, describe(error))
+        episode = play(env, agent, job.task, job.seed, **job.labels())
+        if episode.error and episode.error.source == "env":
+            self.close()  # It may be left in any state.
+        return Played.of(episode)
+
+    def _env_for(self, world: Parcel[World]) -> Env:
+        if self._env is None or self._key != world.key:
+            self.close()
+            self._env, self._key = world.value.build(), world.key
+            if world.value.max_steps:
+                self._env.max_steps = world.value.max_steps
+        return self._env
+
+    def close(self) -> None:
+        env, self._env = self._env, None
+        if env is not None:
+            env.close()

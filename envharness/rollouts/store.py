@@ -1,0 +1,94 @@
+"""A run folder: `run.json`, and an append-only `episodes.jsonl`."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from envharness.core.codec import decode_episode
+from envharness.core.errors import EnvHarnessError, InputError
+from envharness.core.records import Episode
+from envharness.rollouts.folder import claimed, open_for_appending, whole_lines
+from envharness.rollouts.jobs import Played
+from envharness.rollouts.tally import Tally
+
+MANIFEST = "run.json"
+EPISODES = "episodes.jsonl"
+RETRIED = "retried_errors.log"
+
+
+class RunStore:
+    """Safe to share between threads. `tally` covers the episodes from before a resume too."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = open_for_appending(path)
+        self._lock = threading.Lock()
+        self._offsets: dict[str, int] = {}
+        self.tally = Tally()
+        for offset, line, episode in _decoded_lines(path):
+            if episode and episode.id not in self._offsets:
+                self._offsets[episode.id] = offset
+                self.tally.add(Played.of(episode, line))
+
+    @staticmethod
+    @contextlib.contextmanager
+    def open(
+        folder: Path, config: dict[str, Any], *, retry_errors: bool = False
+    ) -> Iterator["RunStore"]:
+        with claimed(folder, MANIFEST, config):
+            if retry_errors:
+                _set_errors_aside(folder)
+            store = RunStore(folder / EPISODES)
+            with store._file:
+                yield store
+
+    def had(self, episode_id: str) -> bool:
+        """Whether the episode was there when the store was opened."""
+        return episode_id in self._offsets
+
+    def earlier(self, episode_id: str) -> Episode:
+        with self._lock:
+            self._file.seek(self._offsets[episode_id])
+            line = self._file.readline()
+        return decode_episode(json.loads(line))
+
+    def append(self, played: Played) -> None:
+        with self._lock:
+            try:
+                self._file.write(played.line)
+                self._file.flush()
+            except OSError as error:
+                raise EnvHarnessError(
+                    f"Cannot write {self._file.name}: {error.strerror}. Mend that, and repeat the "
+                    "command to resume."
+                ) from None
+            self.tally.add(played)
+
+
+def read_run(folder: str | Path) -> Iterator[Episode]:
+    """The episodes of a run folder, one at a time. Damaged lines are left out."""
+    path = Path(folder) / EPISODES
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {EPISODES}.")
+    return (episode for _, _, episode in _decoded_lines(path) if episode)
+
+
+def _decoded_lines(path: Path) -> Iterator[tuple[int, bytes, Episode | None]]:
+    for offset, line in whole_lines(path):
+        try:
+            yield offset, line, decode_episode(json.loads(line))
+        except InputError:
+            raise
+        except (ValueError, TypeError, AttributeError):
+            yield offset, line, None  # Its episode is simply played again.
+
+
+def _set_errors_aside(folder: Path) -> None:
+    open_for_appending(folder / EPISODES).close()
+    kept_path = folder / f".{EPISODES}.partial"
+    with kept_path.open("wb") as kept, (folder / RETRIED).open("ab") as retried:
+        for _, line, episode in _decoded_lines(folder / EPISODES):
+            (retried if episode and episode.error else kept).write(line)
+    kept_path.replace(folder / EPISODES)

@@ -1,0 +1,60 @@
+"""Counts of episodes, and the limits on what they may cost."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from envharness.core.records import Outcome, Usage
+from envharness.rollouts.jobs import Played
+
+_DISTINCT_ERRORS_KEPT = 20
+
+
+@dataclass
+class Tally:
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    by_type: dict[str, Counter[Outcome]] = field(default_factory=lambda: defaultdict(Counter))
+    error_messages: Counter[str] = field(default_factory=Counter)
+    steps: int = 0
+    """Of the episodes that are not errors."""
+    usage: Usage = field(default_factory=Usage)
+
+    def add(self, played: Played) -> None:
+        self.outcomes[played.outcome] += 1
+        self.by_type[played.task_type][played.outcome] += 1
+        if played.usage.tokens or played.usage.cost:
+            self.usage += played.usage
+        if not played.error:
+            self.steps += played.steps
+            return
+        message = f"{played.error.source}: {played.error.message}"
+        if message in self.error_messages or len(self.error_messages) < _DISTINCT_ERRORS_KEPT:
+            self.error_messages[message] += 1
+
+
+def success_rate(outcomes: Counter[Outcome]) -> float | None:
+    """Errors and unknown outcomes are left out. None if nothing is left."""
+    judged = outcomes[Outcome.SUCCESS] + outcomes[Outcome.FAILURE]
+    return outcomes[Outcome.SUCCESS] / judged if judged else None
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Checked before each episode and each design, so work in flight may overshoot it."""
+
+    max_cost: float | None = None
+    max_tokens: int | None = None
+
+    def exhausted_by(self, spent: Usage) -> str | None:
+        """Why no more may be spent, or None."""
+        if self.max_cost is not None and spent.unpriced_tokens:
+            return (
+                "--max-cost cannot be kept, since the model has no known price. Repeat the "
+                "command with --price IN OUT and --max-tokens, or without --max-cost."
+            )
+        for flag, limit, used in (
+            ("--max-cost", self.max_cost, spent.cost),
+            ("--max-tokens", self.max_tokens, spent.tokens),
+        ):
+            if limit is not None and used >= limit:
+                return f"{flag} {limit:g} is spent. Repeat the command with a higher one to resume."
+        return None

@@ -1,0 +1,114 @@
+"""A player in a process of its own, which is replaced if it dies and dies with its parent."""
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.rollouts.jobs import Job, Played, Player
+
+_starting = threading.Lock()
+
+
+class WorkerProcess:
+    def __init__(self) -> None:
+        self._process: Any = None
+        self._pipe: Any = None
+        self._closed = False
+
+    def play(self, jobs: Sequence[Job]) -> Iterator[Played]:
+        """A job that kills the worker becomes an error episode, and a new worker plays the rest."""
+        pending = list(jobs)
+        while pending:
+            message = pickle.dumps(pending)
+            if self._process is None:
+                self._start()
+            try:
+                self._pipe.send_bytes(message)
+                while pending:
+                    result = pickle.loads(self._pipe.recv_bytes())
+                    if isinstance(result, Exception):
+                        raise result
+                    del pending[0]
+                    yield result
+            except (EOFError, OSError):
+                status = self._stop()
+                if self._closed:
+                    return
+                yield pending.pop(0).failed("worker", f"The worker died (exit status {status}).")
+
+    def _start(self) -> None:
+        import multiprocess
+
+        context = multiprocess.get_context("spawn")  # Forking would copy other threads' locks.
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(far_end,))
+        with _starting, _main_module_hidden():
+            self._process.start()
+        far_end.close()
+        try:
+            self._pipe.recv_bytes()
+        except (EOFError, OSError):
+            raise EnvHarnessError(
+                f"A worker could not start (exit status {self._stop()})."
+            ) from None
+
+    def _stop(self, patience: float = 5.0) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        self._pipe.close()
+        process.join(patience)
+        process.kill()
+        process.join()
+        return int(process.exitcode)
+
+    def interrupt(self) -> None:
+        """From another thread: abandon the episode that is being played."""
+        self._closed = True
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        self._stop()
+
+
+@contextlib.contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """Otherwise a worker runs the user's script again. What it needs from there comes by dill."""
+    main = sys.modules["__main__"]
+    stand_in = types.ModuleType("__main__")
+    vars(stand_in).update(vars(main), __spec__=None, __file__=None)
+    sys.modules["__main__"] = stand_in
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _serve(pipe: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with contextlib.closing(Player()) as player, contextlib.suppress(EOFError, OSError):
+        pipe.send_bytes(b"ready")
+        while True:
+            message = pipe.recv_bytes()
+            try:
+                for job in pickle.loads(message):
+                    pipe.send_bytes(pickle.dumps(player.play(job)))
+            except Exception as error:
+                kind = InputError if isinstance(error, InputError) else EnvHarnessError
+                pipe.send_bytes(pickle.dumps(kind(describe(error))))
+
+
+def _exit_with_parent() -> None:
+    import multiprocess
+
+    multiprocess.parent_process().join()
+    os._exit(1)

@@ -1,0 +1,104 @@
+"""`envrigger verify`: replay a run on each env's official engine, and report any difference."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from envharness.agents.baselines import ReplayAgent
+from envharness.core.documents import validated
+from envharness.core.env import Env
+from envharness.core.errors import InputError
+from envharness.core.progress import Progress, no_progress
+from envharness.core.protocols import HasAuthority
+from envharness.core.records import Episode, Record
+from envharness.core.registry import env_factory, is_known
+from envharness.layers.link import base_envs
+from envharness.layers.spec import StackSpec
+from envharness.rollouts.compare import first_difference
+from envharness.rollouts.folder import read_config, whole_lines
+from envharness.rollouts.loop import play
+from envharness.rollouts.store import EPISODES, MANIFEST, read_run
+from envharness.workflows.arguments import at_least_one
+
+
+class Mismatch(Record):
+    episode: str
+    step: int
+    """0 is the reset."""
+    field: str
+    recorded: str
+    replayed: str
+
+
+class VerifyResult(Record):
+    ok: bool
+    episodes: int
+    """How many were replayed."""
+    skipped: int
+    """Episodes that were errors, and damaged lines."""
+    differences: list[Mismatch]
+    """The first in each episode that has one."""
+    engines: list[str]
+
+
+def verify(
+    run: str | Path, *, limit: int | None = None, progress: Progress = no_progress
+) -> VerifyResult:
+    """Replay the first `limit` episodes, or all, through their whole stacks.
+
+    An env with no separate official engine is replayed on itself, which checks its determinism.
+    """
+    at_least_one(limit=limit)
+    folder = Path(run)
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+    config = read_config(folder / MANIFEST)
+    total = sum(1 for _ in itertools.islice(whole_lines(folder / EPISODES), limit))
+    differences, engines, replayed = [], set(), 0
+    episodes = (e for e in itertools.islice(read_run(folder), limit) if not e.error)
+    for env, episode in _with_stacks(episodes, config):
+        engines |= {repr(base) for base in base_envs(env)}
+        agent = ReplayAgent([turn.action for turn in episode.turns])
+        again = play(env, agent, episode.task, episode.seed or 0)
+        if difference := first_difference(episode, again):
+            differences.append(Mismatch(episode=episode.id, **difference._asdict()))
+        progress("Replaying", replayed := replayed + 1, total)
+    if not replayed:
+        raise InputError(f"{folder} holds no finished episode to replay.")
+    return VerifyResult(
+        ok=not differences,
+        episodes=replayed,
+        skipped=total - replayed,
+        differences=differences,
+        engines=sorted(engines),
+    )
+
+
+def _with_stacks(
+    episodes: Iterator[Episode], config: dict[str, Any]
+) -> Iterator[tuple[Env, Episode]]:
+    for name, group in itertools.groupby(episodes, lambda episode: episode.stack):
+        data = config["stacks"].get(name, {})
+        if "env" not in data:
+            raise InputError(
+                f"The run's config does not hold the stack {name or data.get('repr')!r}, so it "
+                "cannot be built again. Play it from a stack file, with `envrigger run --stack`."
+            )
+        data = {key: value for key, value in data.items() if key != "version"}
+        with official(validated(StackSpec, data, MANIFEST)).build() as env:
+            if config.get("max_steps"):
+                env.max_steps = config["max_steps"]
+            yield from ((env, episode) for episode in group)
+
+
+def official(spec: StackSpec) -> StackSpec:
+    """The same stack, with every part on its env's official engine."""
+    data = spec.model_dump(exclude_defaults=True)
+    parts = [data]
+    for part in parts:
+        parts += [layer["link"] for layer in part.get("layers", []) if "link" in layer]
+        name = part["env"]["name"]
+        if is_known(name) and isinstance(factory := env_factory(name), HasAuthority):
+            part["env"] |= factory.authority
+    return StackSpec.model_validate(data)
