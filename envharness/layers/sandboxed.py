@@ -16,7 +16,7 @@ from envharness.layers.hooks import Hooks, State
 from envharness.layers.rules import Rules
 from envharness.sandbox import pool
 from envharness.sandbox.channel import BadReply, Link, LinkLost, NoReply, exchange, printable
-from envharness.sandbox.limits import check_limits
+from envharness.sandbox.limits import MAX_MEMORY_MB, check_count, check_timeout
 
 MAX_SOURCE_CHARS = 1 << 20
 _GUEST = "envharness.layers.guest"
@@ -47,7 +47,8 @@ class SandboxedRules(Rules):
                 f"The Rules source is over the limit of {MAX_SOURCE_CHARS} characters."
             )
         pool.check_name(sandbox)
-        check_limits(timeout, memory_mb)
+        check_timeout(timeout)
+        check_count("memory_mb", memory_mb, MAX_MEMORY_MB)
         self.source, self.sandbox = source, sandbox
         self.timeout, self.memory_mb = timeout, memory_mb
         super().__init__(env, **_plain_params(params or {}))

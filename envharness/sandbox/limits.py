@@ -6,14 +6,14 @@ MAX_SECONDS = 86_400
 MAX_MEMORY_MB = 1 << 20
 
 
-def check_limits(timeout: float, memory_mb: int) -> None:
-    if type(timeout) is bool or not (
-        isinstance(timeout, int | float) and 0 < timeout <= MAX_SECONDS
-    ):
+def check_timeout(timeout: float) -> None:
+    is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
+    if not is_number or not 0 < timeout <= MAX_SECONDS:
         raise InputError(
             f"timeout is in seconds, above 0 and up to {MAX_SECONDS}, not {timeout!r}."
         )
-    if type(memory_mb) is not int or not 0 < memory_mb <= MAX_MEMORY_MB:
-        raise InputError(
-            f"memory_mb is a whole number from 1 to {MAX_MEMORY_MB}, not {memory_mb!r}."
-        )
+
+
+def check_count(name: str, value: int, most: int) -> None:
+    if type(value) is not int or not 0 < value <= most:
+        raise InputError(f"{name} is a whole number from 1 to {most}, not {value!r}.")

@@ -53,10 +53,12 @@ def readable_by_hooks() -> list[Path]:
 
 def readable_by_commands() -> list[Path]:
     """The system's programs and libraries, and what they read in /etc in order to start."""
-    system = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+    # Not all of /usr: projects often live in /usr/src.
+    parts = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include")
+    system = [Path(root, part) for root in ("/", "/usr", "/usr/local") for part in parts]
     settings = ("ld.so.cache", "alternatives", "localtime", "mime.types", "fonts")
     devices = ("/dev/urandom", "/dev/random", "/dev/zero")
-    return [*map(Path, system + devices), *(Path("/etc", name) for name in settings)]
+    return [*system, *map(Path, devices), *(Path("/etc", name) for name in settings)]
 
 
 def python_folders() -> list[str]:
