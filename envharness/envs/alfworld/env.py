@@ -12,9 +12,10 @@ from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import Agent, Component, Detector
 from envharness.core.records import Action, Episode, Observation, Score, Step
 from envharness.envs.alfworld import replay
+from envharness.envs.alfworld.agent import ScriptedAgent
 from envharness.envs.alfworld.data import SPLITS, game_path, games_root, list_tasks
 from envharness.envs.alfworld.domain import UnsupportedGame
-from envharness.envs.alfworld.flaws import FLAWS
+from envharness.envs.alfworld.flaws import FLAWS, FlawedAgent
 from envharness.envs.alfworld.game import Game, GameFile, parse_game, read_game_file
 from envharness.envs.alfworld.solver import solve
 from envharness.envs.alfworld.text import (
@@ -217,9 +218,7 @@ steps: the steps that the agent has taken."""
         return action if text == action.text else Action(text=text)
 
     def scripted_agent(self, seed: int, flaws: Mapping[str, float]) -> Agent:
-        from envharness.envs.alfworld.agent import ScriptedAgent
-
-        return ScriptedAgent(seed, flaws)
+        return FlawedAgent(seed, flaws) if flaws else ScriptedAgent(seed)
 
     @classmethod
     def recognises(cls, episode: Episode) -> bool:
@@ -293,7 +292,7 @@ steps: the steps that the agent has taken."""
         return self._playing
 
     def _could_be_of(self, episode: Episode, loaded: _Loaded, trials: int) -> bool:
-        """Trials of one task differ in where things are, so the episode's replies tell them apart."""
+        """Trials of a task differ in where things are, so the replies tell them apart."""
         self._start(loaded)
         compared = False
         for turn in episode.turns:

@@ -120,7 +120,7 @@ def _command(template: str, named: list[str]) -> Callable[..., str]:
 
 
 def _refuse_ambiguity(commands: dict[Verb, Callable[..., str]]) -> None:
-    """Of two actions with one wording, the official engine takes whichever its planner lists first."""
+    """Of two actions with one wording, the official engine takes the first that it grounds."""
     samples = {
         command(*(_KINDS[name[0]] for name in _SIGNATURES[verb].named.split()))
         for verb, command in commands.items()

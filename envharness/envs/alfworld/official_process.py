@@ -23,6 +23,12 @@ def remember_pure_work() -> None:
     # It parses every template and condition again at every step.
     Rule.parse_conjunctive_query = functools.cache(Rule.parse_conjunctive_query)
     textgen._parse_and_convert = functools.cache(textgen._parse_and_convert)
+    # It deep-copies two tables of entities for every word, and never changes an entity.
+    textgen.copy_context = lambda context: {
+        **context,
+        "variables": dict(context["variables"]),
+        "mapping": dict(context["mapping"]),
+    }
 
 
 def new_engine() -> Any:
