@@ -1,0 +1,160 @@
+"""OpenHands events: a flat stream, action-observation pairs, or the SDK's typed events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from envharness.dumps.conversations import converse
+from envharness.dumps.drafts import Context, Draft, describe, error_text
+from envharness.dumps.messages import Call, Message, Role, read_tools, text_of
+from envharness.dumps.turns import NO_ACTION, call, respond, shell
+from envharness.dumps.values import Json, as_dict, as_list, as_number, as_text, dicts, lookup, pick
+
+_HOUSEKEEPING = (
+    "null",
+    "system",
+    "recall",
+    "change_agent_state",
+    "agent_state_changed",
+    "condensation",
+    "condensation_request",
+    "condense",
+)
+_ARGUMENTS = (
+    "command",
+    "code",
+    "path",
+    "url",
+    "browser_actions",
+    "content",
+    "file_text",
+    "old_str",
+    "new_str",
+    "insert_line",
+    "view_range",
+    "translated_ipython_code",
+    "name",
+    "arguments",
+    "agent",
+    "inputs",
+    "task_list",
+    "final_thought",
+    "outputs",
+)
+
+
+def is_event(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "kind" in value and "source" in value:
+        return as_text(value["kind"]).endswith("Event")
+    if "observation" in value:
+        return (
+            "action" not in value and "content" in value and isinstance(value["observation"], str)
+        )
+    marked = ("args" in value and "source" in value) or "wait_for_response" in value
+    return marked and isinstance(value.get("action"), str)
+
+
+def _events(record: Json) -> list[Any]:
+    return as_list(pick(record, ("history", "events", "trajectory")))
+
+
+def matches(record: Json) -> bool:
+    if "test_result" in record and "history" in record and not record["history"]:
+        return True  # The run died before its first event.
+    if not (events := _events(record)):
+        return False
+    return is_event(events[0][0] if isinstance(events[0], list) and events[0] else events[0])
+
+
+def read(record: Json, context: Context) -> Draft:
+    events = [
+        event
+        for entry in _events(record)
+        for event in dicts(entry if isinstance(entry, list) else [entry])
+    ]
+    tools = events and (as_dict(events[0].get("args")) or events[0]).get("tools")
+    draft = converse(_messages(events), read_tools(tools))
+    if "issue" in record:
+        issue = as_dict(record["issue"])
+        draft.task = "/".join(as_text(issue.get(key)) for key in ("owner", "repo", "number"))
+    metrics = as_dict(record.get("metrics"))
+    tokens = as_dict(metrics.get("accumulated_token_usage"))
+    cost = metrics.get("accumulated_cost")
+    draft.spend(tokens.get("prompt_tokens"), tokens.get("completion_tokens"), cost)
+    draft.agent = as_text(lookup(record, "metadata.llm_config.model"))
+    states = (as_dict(event.get("extras")) for event in events[-2:])
+    crash = next((state for state in states if state.get("agent_state") == "error"), None)
+    if error := error_text(record.get("error") or (crash and (crash.get("reason") or "error"))):
+        draft.stop(error, crashed=True)
+    report = as_dict(record.get("report") or lookup(record, "test_result.report"))
+    return describe(draft, record | {"report": report})
+
+
+def _messages(events: list[Json]) -> Iterator[Message]:
+    started = False
+    for event in events:
+        if "kind" in event:
+            yield from _typed(event)
+        elif "action" in event and event["action"] not in _HOUSEKEEPING:
+            # The oldest logs name no source. There the first message is the user's.
+            source = event.get("source") or ("agent" if started else "user")
+            started = True
+            yield from _action(event, source)
+        elif "observation" in event and event["observation"] not in _HOUSEKEEPING:
+            yield from _observation(event)
+
+
+def _action(event: Json, source: str) -> Iterator[Message]:
+    kind, args = as_text(event["action"]), as_dict(event.get("args")) or event
+    if source != "agent":
+        if kind == "message":
+            yield Message(Role.USER, as_text(args.get("content")))
+        return
+    thought = as_text(args.get("thought"))
+    if kind == "think":
+        yield Message(Role.AGENT, thought=thought or " ")
+        return
+    if kind == "message":
+        action = respond(as_text(args.get("content")))
+    elif kind == "run":
+        action = shell(as_text(args.get("command")))
+    else:
+        action = call(kind, {key: args[key] for key in _ARGUMENTS if args.get(key)})
+    yield Message(
+        Role.AGENT, calls=[Call(action, False, as_text(event.get("id")))], thought=thought
+    )
+
+
+def _observation(event: Json) -> Iterator[Message]:
+    kind, extras = event["observation"], as_dict(event.get("extras")) or event
+    if kind == "think":
+        return
+    cause = as_text(event.get("cause"))
+    if kind == "error" and not cause and "id" in event:  # The reply at fault was not logged.
+        yield Message(Role.AGENT, calls=[Call(NO_ACTION, True, cause := f"before {event['id']}")])
+    # -1 is a command that is still running.
+    code = as_number((as_dict(extras.get("metadata")) or extras).get("exit_code"))
+    failed = kind in ("error", "user_rejected") or extras.get("error") is True or (code or 0) > 0
+    text = as_text(event.get("content")).replace("\r\n", "\n")
+    yield Message(Role.TOOL, text, answers=cause, failed=failed or (False if code == 0 else None))
+
+
+def _typed(event: Json) -> Iterator[Message]:
+    kind, identity = event["kind"], as_text(event.get("tool_call_id"))
+    if kind == "MessageEvent":
+        text = text_of(as_dict(event.get("llm_message")).get("content"))
+        yield Message(Role.AGENT if event.get("source") == "agent" else Role.USER, text)
+    elif kind == "ActionEvent":
+        given = as_dict(event.get("action"))
+        args = {key: value for key, value in given.items() if key != "kind" and value}
+        made = Call(call(as_text(event.get("tool_name")), args), not given, identity)
+        thought = as_text(event.get("reasoning_content"))
+        yield Message(Role.AGENT, text_of(event.get("thought")), [made], thought)
+    elif kind == "ObservationEvent":
+        seen = as_dict(event.get("observation"))
+        failed = bool(seen.get("is_error")) or (as_number(seen.get("exit_code")) or 0) > 0
+        text = text_of(pick(seen, ("content", "output")))
+        yield Message(Role.TOOL, text, answers=identity, failed=failed)
+    elif kind == "AgentErrorEvent":
+        yield Message(Role.TOOL, as_text(event.get("error")), answers=identity, failed=True)

@@ -1,0 +1,36 @@
+"""How much a dump may ask of us. docs/dumps.md states these."""
+
+RECORD_CHARACTERS = 256 * 2**20
+NESTING = 200
+FREE_EXPANSION_BYTES = 256 * 2**20
+EXPANSION_RATIO = 1000
+EXPANDED_BYTES = 64 * 2**30
+BLANK_LINES_IN_A_ROW = 1_000_000
+SKIPS_IN_A_ROW = 100_000
+SKIPS_LISTED = 1000
+REPORT_BYTES = 64 * 2**20
+
+
+class UnreadableError(ValueError):
+    """A record, or the rest of a file, cannot be read. The message says why."""
+
+
+class LimitError(UnreadableError):
+    """It is past one of the limits."""
+
+
+def record_too_large() -> LimitError:
+    return LimitError(f"the record is over the limit of {RECORD_CHARACTERS:,} characters")
+
+
+def nested_too_deeply() -> LimitError:
+    return LimitError(f"the record is nested deeper than the limit of {NESTING} levels")
+
+
+def check_expansion(packed: int, expanded: int) -> None:
+    allowed = min(EXPANDED_BYTES, max(FREE_EXPANSION_BYTES, packed * EXPANSION_RATIO))
+    if expanded > allowed:
+        raise LimitError(
+            f"it expands past the limit of {allowed:,} bytes for its size; "
+            "if it is genuine, decompress it first"
+        )

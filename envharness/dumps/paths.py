@@ -1,0 +1,124 @@
+"""Turning files, folders and globs into the list of files to read."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envharness.core.errors import InputError
+from envharness.dumps.values import without_surrogates
+
+_DIGITS = re.compile(r"([0-9]{1,30})")
+_SUFFIXES = re.compile(
+    r"(?:\.(?:gz|zstd?|jsonl?|ndjson|traj|eval|log|txt|out|csv|tsv|parquet))+$", re.IGNORECASE
+)
+_DUMP_SUFFIX = re.compile(r"\.(?:traj|jsonl?|ndjson|eval|parquet)(?:\.gz|\.zstd?)?$")
+_CONTINUATION = re.compile(r"\.cont-\d+(?=\.json)")
+_REFLEXION_RESULTS = re.compile(r"env_results_(trial_\d+)\.json")
+_CALL_LOGS = ("orchestrator.jsonl", "policy_calls.jsonl", "agent_calls.jsonl")
+_NEVER_DUMPS = re.compile(
+    r"\.(?:md|rst|html?|ya?ml|toml|py|ipynb|sh|js|diff|patch|pred|lock|partial)$"
+    r"|\.summarization-\d+-\w+\.json$",
+    re.IGNORECASE,
+)
+
+
+class File(NamedTuple):
+    path: Path | None
+    """None for standard input."""
+    named: bool
+    """The user named this very file, so it must be a dump."""
+
+    @property
+    def label(self) -> str:
+        return without_surrogates(str(self.path)) if self.path else "standard input"
+
+    @property
+    def has_dump_suffix(self) -> bool:
+        """Damage to such a file is worth reporting even if nothing in it could be recognised."""
+        return bool(_DUMP_SUFFIX.search(self.label))
+
+    @property
+    def stem(self) -> str:
+        return without_surrogates(stem(self.path)) if self.path else "stdin"
+
+
+def stem(path: Path) -> str:
+    return _SUFFIXES.sub("", path.name) or path.name
+
+
+def natural_order(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))]
+
+
+def find_files(paths: Sequence[str | Path]) -> list[File]:
+    """Each file once, in the order given, and by name within a folder or glob."""
+    if not paths:
+        raise InputError("Name a file, a folder or a glob to read, or - for standard input.")
+    found: dict[str, File] = {}
+    for path in paths:
+        for file in _expand(str(path)):
+            key = os.path.realpath(file.path) if file.path else "-"
+            if key not in found or file.named:
+                found[key] = file
+    present = {file.path for file in found.values()}
+    return [file for file in found.values() if not _continues(file.path, present)]
+
+
+def _continues(path: Path | None, present: set[Path | None]) -> bool:
+    """A later part of an ATIF episode is read with its first part."""
+    if path is None or not _CONTINUATION.search(path.name):
+        return False
+    return path.with_name(_CONTINUATION.sub("", path.name)) in present
+
+
+def _expand(text: str) -> Iterator[File]:
+    if text == "-":
+        yield File(None, named=True)
+        return
+    expanded = os.path.expanduser(text)  # noqa: PTH111 (pathlib raises on an unknown user)
+    if os.path.isdir(expanded):  # noqa: PTH112 (pathlib raises on a name that is too long)
+        yield from _walk(Path(expanded))
+    elif os.path.lexists(expanded):
+        yield File(Path(expanded), named=True)
+    elif "\0" not in text and (matches := glob.glob(expanded, recursive=True)):  # noqa: PTH207
+        for match in map(Path, sorted(matches, key=natural_order)):
+            if match.is_dir():
+                yield from _walk(match)
+            elif match.is_file() and not _NEVER_DUMPS.search(match.name):
+                yield File(match, named=False)
+    else:
+        raise InputError(f"No file or folder matches {text!r}. Check the path.")
+
+
+def _walk(top: Path) -> Iterator[File]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
+
+    visited = set()
+    for folder, folders, names in os.walk(top, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        beside = set(names)
+        folders[:] = sorted((f for f in folders if not f.startswith(".")), key=natural_order)
+        if "rig.json" in beside:
+            folders[:] = [name for name in folders if name == "baseline"]
+            continue
+        if {"run.json", "episodes.jsonl"} <= beside:
+            names = ["episodes.jsonl"]
+        for name in sorted(names, key=natural_order):
+            if not _is_clutter(name, beside) and (path := Path(folder, name)).is_file():
+                yield File(path, named=False)
+
+
+def _is_clutter(name: str, beside: set[str]) -> bool:
+    """Not a dump, or a second view of episodes that a file beside it holds in full."""
+    if name.startswith(".") or _NEVER_DUMPS.search(name):
+        return True
+    if results := _REFLEXION_RESULTS.fullmatch(name):
+        return f"{results[1]}.log" in beside
+    return name in _CALL_LOGS and "traces.jsonl" in beside

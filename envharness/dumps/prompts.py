@@ -1,0 +1,111 @@
+"""Recovering the env's own text from the prompts that harnesses wrap it in."""
+
+import re
+from typing import NamedTuple
+
+from envharness.core.records import Observation, Tool
+
+_GOAL_CHARACTERS = 4000
+_CURRENT = "urrent observation is:"
+_CURRENT_END = re.compile(r"\n(?:Your admissible actions|Now it's your turn|Your task is to: \n)")
+_ADMISSIBLE = re.compile(r"admissible actions[^\n:]{0,60}:\s*\[(.*?)\]\.?(?:\n\n|\s*\Z)", re.DOTALL)
+_QUOTED = re.compile(r"'(.+?)'(?=,?\s*(?:'|\Z))")
+_SECTION = re.compile(
+    r"^(OBJECTIVE|OBSERVATION|ADMISSIBLE COMMANDS|AVAILABLE ACTIONS|PREVIOUS ACTION(?:\(S\)|S)?):",
+    re.MULTILINE,
+)
+_LABEL = re.compile(
+    r"\s*(?:(?:Observation|OBSERVATION|Obs)(?: \d+)?:|EXECUTION RESULT of \[[^\]\n]{1,80}\]:"
+    r"|(?:Current terminal state:\n)?New Terminal Output:|<tool_response>|<observation>)"
+)
+_RETURN_CODE = re.compile(r"(?:<exception>.*?</exception>\s*)?<returncode>(-?\d{1,9})<", re.DOTALL)
+_OUTPUT_TAGS = re.compile(r"</?(?:output|exception)>\n?|<returncode>-?\d+</returncode>\n?")
+_EXIT_CODE = re.compile(r"\[(?:The command completed|Command finished) with exit code (-?\d{1,9})")
+_EARLIEST = re.compile(r"\[Observation 1: '(.*?)', Action 1: ", re.DOTALL)
+_TASK_LINE = re.compile(
+    r"(?:Your task is(?: to)?: *|OBJECTIVE:\s*|Instruction:\s*(?:\[SEP\] *)?)(\S.*?)(?: \[SEP\]|$)",
+    re.MULTILINE,
+)
+_TASK_BLOCKS = (
+    ("<pr_description>", "</pr_description>"),
+    ("<issue_description>", "</issue_description>"),
+    ("- NEW TASK DESCRIPTION ---------------------", "--------------------- END OF NEW TASK"),
+    ("\nTask Description:\n", "\nCurrent terminal state:"),
+    ("\nISSUE:\n", "\nINSTRUCTIONS:"),
+)
+
+
+class Seen(NamedTuple):
+    text: str
+    commands: list[str] | None = None
+    failed: bool | None = None
+    """What a return code says, where there is one."""
+
+
+def unwrap(text: str) -> Seen:
+    if (start := text.rfind(_CURRENT)) >= 0:
+        return _templated(text[start + len(_CURRENT) :])
+    if code := _RETURN_CODE.match(text):
+        return Seen(_OUTPUT_TAGS.sub("", text).strip(), failed=int(code[1]) != 0)
+    if "\nADMISSIBLE COMMANDS:" in text or "\nAVAILABLE ACTIONS:" in text or _has_sections(text):
+        return _sectioned(text)
+    if label := _LABEL.match(text):
+        text = text[label.end() :].rstrip()
+        text = text.removesuffix("</tool_response>").removesuffix("</observation>")
+    if text.endswith("bash-$"):
+        text = text.rpartition("(Open file: ")[0] or text
+    code = _EXIT_CODE.search(text, max(0, len(text) - 400)) if text.endswith("]") else None
+    return Seen(text.strip(), None, int(code[1]) > 0 if code else None)
+
+
+def _has_sections(text: str) -> bool:
+    return "OBJECTIVE:" in text and "\nOBSERVATION:" in text
+
+
+def _templated(text: str) -> Seen:
+    end = _CURRENT_END.search(text)
+    if not end:
+        return Seen(text.strip())
+    listed = _ADMISSIBLE.match(text, end.start() + len("\nYour "))
+    commands = _QUOTED.findall(listed[1].strip()) if listed else None
+    return Seen(text[: end.start()].strip(), commands or None)
+
+
+def _sectioned(text: str) -> Seen:
+    before, *parts = _SECTION.split(text)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    listed = sections.get("ADMISSIBLE COMMANDS") or sections.get("AVAILABLE ACTIONS") or ""
+    listed = listed.strip().partition("\n\n")[0]
+    items = listed.split("\n") if "\n" in listed else listed.strip("[]").split(",")
+    commands = [command for item in items if (command := item.strip(" -*'\","))]
+    body = sections.get("OBSERVATION", before)
+    label = _LABEL.match(body)
+    return Seen(body[label.end() if label else 0 :].strip(), commands or None)
+
+
+def earliest_observation(prompt: str) -> str:
+    """The reset's text, where a later prompt quotes it as history."""
+    start = prompt.find("[Observation 1: '")
+    quoted = _EARLIEST.match(prompt, start) if start >= 0 else None
+    return quoted[1] if quoted else ""
+
+
+def stated_goal(text: str) -> str:
+    """The task, where the text marks it. The last one counts: examples come before it."""
+    for opening, closing in _TASK_BLOCKS:
+        if (start := text.find(opening)) >= 0:
+            goal = text[start + len(opening) :].partition(closing)[0].strip()
+            return goal.removeprefix("Consider the following PR description:").strip()
+    lines: list[str] = _TASK_LINE.findall(text)
+    return lines[-1].strip() if lines else ""
+
+
+def opening(prompt: str, goal: str = "", tools: list[Tool] | None = None) -> Observation | None:
+    """An episode's first observation. A prompt that marks no task is the task."""
+    if not (prompt or goal or tools):
+        return None
+    text, commands, _ = unwrap(prompt.rpartition("Here is the task")[2].lstrip(".:"))
+    goal = goal or stated_goal(text) or stated_goal(prompt) or text
+    return Observation(
+        text=text or goal, goal=goal[:_GOAL_CHARACTERS], commands=commands, tools=tools or []
+    )

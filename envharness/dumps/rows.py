@@ -1,0 +1,190 @@
+"""Gathering rows that each hold one step, message or event into episodes."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from envharness.dumps import limits
+from envharness.dumps.detection import CHAT, OPENHANDS, STEPS, Format
+from envharness.dumps.drafts import EPISODE_IDS, GAME_FILES, TASK_IDS, is_outage
+from envharness.dumps.formats.openhands import is_event
+from envharness.dumps.formats.steps import is_step
+from envharness.dumps.messages import is_message
+from envharness.dumps.raw import Damage, Raw
+from envharness.dumps.values import Json, as_bool, as_number, as_text, pick
+
+_IDS = (*EPISODE_IDS, "sessionId")
+_TASKS = (*TASK_IDS, *GAME_FILES, "task")
+_REPEATS = (
+    "run_id",
+    "run",
+    "model",
+    "trial",
+    "attempt",
+    "seed",
+    "rollout",
+    "rollout_idx",
+    "batch_idx",
+    "test_idx",
+    "retry_idx",
+    "env_id",
+)
+_STEP_NUMBERS = (
+    "step",
+    "step_id",
+    "step_idx",
+    "step_index",
+    "step_number",
+    "turn",
+    "timestep",
+    "t",
+)
+_STEP_ONLY = ("error", "result", "status")
+_BATCH = 1000
+
+
+def row_format(row: Json) -> Format | None:
+    """The format of the episode that this is one row of."""
+    if is_event(row):
+        return OPENHANDS
+    if is_message(row):
+        return CHAT
+    return STEPS if is_step(row) else None
+
+
+@dataclass(slots=True)
+class _Group:
+    number: int
+    first_step: float | None
+    closed: bool = False
+
+
+class Rows:
+    """Rows wait in a temporary database, because episodes may be interleaved in any way."""
+
+    def __init__(self) -> None:
+        self._database: sqlite3.Connection | None = None
+        self._groups: dict[tuple[Any, ...], _Group] = {}
+        self._starts: list[tuple[Format, str]] = []
+        self._batch: list[Json] = []
+        self._batch_group = -1
+        self._last_key: tuple[Any, ...] = ()
+        self._last_step: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._starts)
+
+    def add(self, row: Json, kind: Format, raw: Raw) -> None:
+        step = _step_number(row) if kind is STEPS else None
+        key = self._key(row, kind, raw, step)
+        group = self._groups.get(key)
+        if group is None or _restarts(group, row, kind, step):
+            group = self._groups[key] = _Group(len(self._starts), step)
+            self._starts.append((kind, raw.place))
+        if kind is CHAT:
+            group.closed |= row.get("role") == "assistant"
+        elif step is None:
+            group.closed = bool(as_bool(pick(row, ("done", "terminated"))))
+        if group.number != self._batch_group or len(self._batch) >= _BATCH:
+            self._flush()
+        self._batch_group = group.number
+        self._batch.append(row)
+
+    def _key(self, row: Json, kind: Format, raw: Raw, step: float | None) -> tuple[Any, ...]:
+        identity = pick(row, _IDS)
+        if kind is not STEPS:
+            return (kind.name, raw.array, as_text(identity))
+        # A spreadsheet may name an episode only on its first row.
+        if identity is None and self._last_key and not row.keys().isdisjoint(_IDS):
+            return self._last_key
+        repeats = [as_text(row[key]) for key in _REPEATS if key in row]
+        if identity is not None:
+            self._last_key = (kind.name, raw.array, as_text(identity), *repeats)
+            return self._last_key
+        key = (kind.name, raw.array, as_text(row.get("id")), as_text(pick(row, _TASKS)), *repeats)
+        # A new `id` in the middle of an episode numbers the rows, not the episodes.
+        follows = step is not None and step - 1 == self._last_step and key[3:] == self._last_key[3:]
+        if key in self._groups or not follows:
+            self._last_key = key
+        self._last_step = step
+        return self._last_key
+
+    def _flush(self) -> None:
+        if not self._batch:
+            return
+        if self._database is None:
+            self._database = sqlite3.connect("", check_same_thread=False)
+            self._database.execute("CREATE TABLE batches (episode INTEGER, rows BLOB)")
+            self._database.execute("CREATE INDEX by_episode ON batches (episode)")
+        batch = (self._batch_group, pickle.dumps(self._batch))
+        self._database.execute("INSERT INTO batches VALUES (?, ?)", batch)
+        self._batch = []
+
+    def episodes(self) -> Iterator[tuple[Format, Raw] | Damage]:
+        """One record for each episode, in the order of their first rows."""
+        self._flush()
+        if self._database is None:
+            return
+        batches = self._database.execute("SELECT * FROM batches ORDER BY episode, rowid")
+        for number, group in groupby(batches, key=lambda batch: batch[0]):
+            kind, place = self._starts[number]
+            rows, size = [], 0
+            for _, packed in group:
+                size += len(packed)
+                if size <= limits.RECORD_CHARACTERS:
+                    rows += pickle.loads(packed)
+            if size > limits.RECORD_CHARACTERS:
+                yield Damage(str(limits.record_too_large()), place)
+            else:
+                yield kind, Raw(gathered(rows, kind), place)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+
+def _step_number(row: Json) -> float | None:
+    return as_number(pick(row, _STEP_NUMBERS))
+
+
+def _restarts(group: _Group, row: Json, kind: Format, step: float | None) -> bool:
+    if kind is CHAT:
+        return group.closed and row.get("role") == "system" and pick(row, _IDS) is None
+    return group.closed if step is None else step == group.first_step
+
+
+def gathered(rows: list[Json], kind: Format) -> Json:
+    """The record for an episode's rows. Its own fields are each column's last value."""
+    if kind is OPENHANDS:
+        return {"history": rows}
+    if kind is STEPS and None not in (numbers := [_step_number(row) for row in rows]):
+        rows = [rows[i] for i in sorted(range(len(rows)), key=lambda i: numbers[i] or 0)]
+    record: Json = {}
+    for row in reversed(rows):
+        if len(record) == len(row) and None not in record.values() and record.keys() == row.keys():
+            continue
+        record = row | {key: value for key, value in record.items() if value is not None}
+    if kind is CHAT:
+        # A message's id and reward are its own.
+        kept = {key: value for key, value in record.items() if key not in ("id", "uuid", "reward")}
+        return _without(kept) | {"session_id": pick(record, _IDS), "messages": rows}
+    if "won" in record and as_bool(record["won"]) is False:
+        record["won"] = any(as_bool(row.get("won")) for row in rows)
+    if "id" in record and rows[0].get("id") != record["id"]:
+        del record["id"]
+    # These describe the episode only where every row agrees. Otherwise they are a step's.
+    outcome = {key: record[key] for key in ("status", "result") if _is_constant(rows, key)}
+    if is_outage(as_text(rows[-1].get("error"))):
+        outcome["error"] = rows[-1]["error"]
+    return _without(record) | outcome | {"steps": rows}
+
+
+def _without(record: Json) -> Json:
+    return {key: value for key, value in record.items() if key not in _STEP_ONLY}
+
+
+def _is_constant(rows: list[Json], key: str) -> bool:
+    return key in rows[0] and all(row.get(key) == rows[0][key] for row in rows)

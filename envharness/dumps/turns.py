@@ -1,0 +1,143 @@
+"""Building actions, observations and turns quickly enough for gigabyte dumps."""
+
+import re
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from envharness.core.calls import format_call, parse_call
+from envharness.core.records import Action, Observation, Record, Turn
+from envharness.dumps.values import as_text, parse_json, without_surrogates
+
+_R = TypeVar("_R", bound=Record)
+
+_VERB = re.compile(r"[^\s\[]*")
+_REFUSAL = re.compile(
+    r"""\s*(?:nothing\ happens|(?:tool\ ?|format\ ?|api\ )?error(?::|!|\ -|\.?\s*$)
+    |error\ (?:executing|calling|occurred|while|in\ |parsing|when)|\[error\b|<tool_use_error>
+    |invalid\ (?:action|command|format|tool|input|move|arg)|unknown\ (?:action|command|tool)
+    |no\ known\ action|traceback\ \(most\ recent|\w{1,40}(?:error|exception):
+    |\{\s*["']error["']:\s*(?:["'][^"']|\{|true)|exit\ code:?\ -?[1-9]
+    |please\ always\ provide\ exactly\ one|your\ output\ was\ not\ formatted
+    |your\ proposed\ edit\ has\ introduced|no\ replacement\ was\ performed
+    |previous\ response\ had\ parsing\ errors|that's\ not\ a\ verb|you\ can't\ see\ any\ such)""",
+    re.IGNORECASE | re.VERBOSE,
+).match
+_SHORT = 200
+
+_new = object.__new__
+_set_values, _set_given, _set_extra, _set_private = (
+    Record.__base__.__dict__[slot].__set__
+    for slot in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
+_ACTION_FIELDS = set(Action.model_fields)
+_OBSERVATION_FIELDS = set(Observation.model_fields)
+_TURN_FIELDS = set(Turn.model_fields)
+
+
+def _unchecked(kind: type[_R], fields: set[str], values: dict[str, Any]) -> _R:
+    """`model_construct` at a third of the cost of validating. Every field must be given."""
+    record = _new(kind)
+    _set_values(record, values)
+    _set_given(record, fields)
+    _set_extra(record, None)
+    _set_private(record, None)
+    return record
+
+
+def _action(name: str, args: dict[str, Any], text: str) -> Action:
+    return _unchecked(Action, _ACTION_FIELDS, {"name": name, "args": args, "text": text})
+
+
+def command(text: str) -> Action:
+    """A text command. The name of `search[red shoes]` is `search`."""
+    return _common_command(text) if len(text) < _SHORT else _command(text)
+
+
+def _command(text: str) -> Action:
+    text = text.strip()
+    # An escape in a Python literal can spell a lone surrogate.
+    if (parsed := parse_call(text)) and _is_text(format_call(*parsed)):
+        return _action(*parsed, text)
+    verb = _VERB.match(text)
+    return _action(verb[0] if verb and verb[0] else "".join(text.split(None, 1)[:1]), {}, text)
+
+
+_common_command = lru_cache(maxsize=4096)(_command)
+
+
+def _is_text(text: str) -> bool:
+    return without_surrogates(text) == text
+
+
+def call(name: str, args: dict[str, Any]) -> Action:
+    return _action(name, args, format_call(name, args))
+
+
+def tool_call(name: Any, arguments: Any) -> tuple[Action, bool]:
+    """A call whose arguments may be JSON text, and whether it is malformed."""
+    name = as_text(name)
+    parsed = arguments
+    if isinstance(arguments, str):
+        try:
+            parsed = parse_json(arguments) if arguments.strip() else {}
+        except ValueError:
+            parsed = arguments
+    if parsed is None or isinstance(parsed, dict):
+        return call(name, parsed or {}), not name
+    return _action(name, {}, f"{name}({as_text(arguments)})"), True
+
+
+def respond(text: str) -> Action:
+    return call("respond", {"text": text})
+
+
+def shell(line: str) -> Action:
+    return call("bash", {"command": line})
+
+
+NO_ACTION = Action(text="")
+
+
+def observation(text: str, commands: list[str] | None = None) -> Observation:
+    values = {"text": text, "goal": "", "commands": commands, "tools": [], "data": {}}
+    return _unchecked(Observation, _OBSERVATION_FIELDS, values)
+
+
+def _reply(text: str) -> tuple[Observation, bool]:
+    return observation(text), _REFUSAL(text) is not None
+
+
+_common_reply = lru_cache(maxsize=4096)(_reply)
+
+
+def turn(
+    action: Action,
+    text: str,
+    thought: str = "",
+    refused: bool | None = None,
+    reward: float = 0.0,
+    commands: list[str] | None = None,
+) -> Turn:
+    """Where the format has no flag for it, the reply's wording says whether it is a refusal."""
+    seen, sounds_refused = _common_reply(text) if len(text) < _SHORT else _reply(text)
+    if refused is None:
+        refused = sounds_refused and action.name != "respond"
+    values = {
+        "action": action,
+        "observation": seen if commands is None else observation(text, commands),
+        "intervention": None,
+        "reward": reward,
+        "refused": refused or not action.text,
+        "reply": None,
+        "thought": thought,
+    }
+    return _unchecked(Turn, _TURN_FIELDS, values)
+
+
+def joined(*texts: str) -> str:
+    return "\n".join(filter(None, texts))
