@@ -177,13 +177,15 @@ class ScriptedAgent:
             appliance = self._nearest(APPLIANCES[verb])
             return self._reach(appliance) or f"{TREATMENT_WORDS[verb]} {thing} with {appliance}"
         if task.destination:
-            place = self._destination() or self._nearest(task.destination)
-            return self._reach_into(place) or self._placement(thing, place)
+            return self._deliver(thing, self._destination() or self._nearest(task.destination))
         for place, things in self._memory.contents.items():
             for lamp in things:
                 if sort_of(lamp) == task.lamp:
                     return self._reach(place) or f"use {lamp}"
         return self._search(task.lamp or "")
+
+    def _deliver(self, thing: str, place: str) -> str:
+        return self._reach_into(place) or self._placement(thing, place)
 
     def _put_down(self, thing: str, next_stop: str) -> str:
         def preference(place: str) -> tuple[object, ...]:

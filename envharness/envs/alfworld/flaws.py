@@ -25,7 +25,7 @@ from envharness.envs.alfworld.text import (
     sort_of,
 )
 
-PATIENCE = 3
+PATIENCE = 2
 """Every so many receptacles searched in vain are one setback."""
 ATTENTION = 4
 """Every so many objects in a listing are one chance to miss the target."""
@@ -46,7 +46,7 @@ FLAWS: dict[str, str] = {
     Flaw.LOOP.value: "After an action with no effect, or a fruitless search, it goes in circles.",
     Flaw.WRONG_OBJECT.value: "It takes a look-alike for the target, and does the task with that.",
     Flaw.SKIPPED_TREATMENT.value: "It forgets to heat, cool or clean, more so after a long search.",
-    Flaw.UNOPENED_CONTAINER.value: "At a closed container, it gives up opening things to search.",
+    Flaw.UNOPENED_CONTAINER.value: "At a closed container, it gives up opening things.",
     Flaw.FORGOTTEN_SECOND.value: "With one of two objects placed, it stops looking for the other.",
     Flaw.OVERLOOKED_TARGET.value: "It misses the target in a listing, more so in a long one.",
     Flaw.WRONG_VERB.value: "It words a placement as the other grammar does, and never corrects it.",
@@ -78,7 +78,7 @@ class FlawedAgent(ScriptedAgent):
         self._blind_spots: set[str] = set()
         self._left_shut: set[str] = set()
         self._fruitless = 0
-        self._forgot_treatment = False
+        self._forgot_treatment = self._forgot_second = False
 
     def _decide(self) -> str:
         return next(self._derailed) if self._derailed else super()._decide()
@@ -94,6 +94,8 @@ class FlawedAgent(ScriptedAgent):
         if done and sort_of(done.thing or "") == self._task.target:
             if done.verb is Verb.TAKE:
                 self._may_forget_treatment()
+                if self._task.number == 2 and not self._delivered():
+                    self._forgot_second = self._strikes(Flaw.FORGOTTEN_SECOND)
             elif done.verb is Verb.PUT:
                 self._may_forget_second()
         for place, contents, _ in report.views:
@@ -132,7 +134,7 @@ class FlawedAgent(ScriptedAgent):
 
     def _may_forget_second(self) -> None:
         halfway = self._task.number == 2 and len(self._delivered()) == 1
-        if halfway and self._strikes(Flaw.FORGOTTEN_SECOND):
+        if halfway and (self._forgot_second or self._strikes(Flaw.FORGOTTEN_SECOND)):
             self._derail(self._wander())
 
     def _on_failure(self, command: str) -> None:
@@ -157,6 +159,15 @@ class FlawedAgent(ScriptedAgent):
             self._left_shut.add(place)
             return self._search(wanted)
         return super()._open_to_search(place, wanted)
+
+    def _deliver(self, thing: str, place: str) -> str:
+        step = super()._deliver(thing, place)
+        if step != f"open {place}" or not (
+            self._left_shut or self._strikes(Flaw.UNOPENED_CONTAINER)
+        ):
+            return step
+        self._derail(self._wander())
+        return self._placement(thing, place)
 
     def _placement(self, thing: str, place: str) -> str:
         right = super()._placement(thing, place)
