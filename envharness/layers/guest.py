@@ -13,6 +13,7 @@ import mmap
 import os
 import random
 import re
+import select
 import signal
 import traceback
 from collections.abc import Callable
@@ -22,10 +23,11 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 
 from envharness.core.errors import RulesError, describe
 from envharness.core.records import Action, Blocked, Observation, Record, Step, Tool
+from envharness.layers.edits import Fields, assembled, differences
 from envharness.layers.hooks import HOOKS, LocalHooks
 from envharness.layers.rules import Rules
 from envharness.layers.source import execute_source
-from envharness.layers.wire import Fields, changes
+from envharness.layers.wire import STEP_FIELDS
 from envharness.sandbox.cell import Cell
 from envharness.sandbox.levels import Level
 from envharness.sandbox.template import CHANNEL
@@ -41,6 +43,7 @@ _INTROSPECTION = re.compile(
     r"\b(locals|vars|eval|exec|[gs]etattr|inspect|sys|gc|traceback|f_locals|(?!__init__)__\w+__)\b"
     rf"|\.({'|'.join(HOOKS)})\b"
 )
+_NO_STEP = dict.fromkeys(STEP_FIELDS) | {"intervention": None}
 _WARM_UP = """
 class WarmUp(Rules):
     def filter_action(self, action, state):
@@ -59,7 +62,12 @@ class _TimedHooks(LocalHooks):
 
     def _guarded(self, hook: str, function: Callable[..., Any], *args: Any) -> Any:
         signal.setitimer(signal.ITIMER_REAL, self.timeout)
-        return super()._guarded(hook, function, *args)
+        try:
+            return function(*args)
+        except MemoryError:
+            raise  # There may be no room to describe it until `Session` has made some.
+        except (Exception, SystemExit) as error:
+            raise self._raised(hook, error) from error
 
 
 class Session:
@@ -67,7 +75,10 @@ class Session:
 
     def __init__(self, cell: Cell | None) -> None:
         self._cell = cell
-        self._lasting: Fields = {}
+        self._seen: Fields = dict.fromkeys(Observation.__pydantic_fields__) | {
+            "goal": "",
+            "tools": [],
+        }
         self._memory_mb = 0
         # Given back when memory runs out, so that there is room to say so.
         self._reserve = mmap.mmap(-1, _RESERVE_MB << 20, flags=mmap.MAP_PRIVATE)
@@ -91,29 +102,30 @@ class Session:
     def start(self, seed: int, observation: Fields, state: Fields | None) -> Fields:
         random.seed(seed + (1 << 32))  # Not the stream of `self.rng`.
         given = self._observation(observation)
-        return changes(self._hooks.start(seed, given, _copies(state)), given)
+        return differences(self._hooks.start(seed, given, _copies(state)), given)
 
     def before(self, action: Fields, state: Fields | None) -> Fields:
-        given = Action.model_validate(action)
+        given = assembled(Action, action)
         result = self._hooks.before(given, lambda: state or {})
-        return vars(result) if isinstance(result, Blocked) else changes(result, given)
+        return vars(result) if isinstance(result, Blocked) else differences(result, given)
 
     def after(
         self, action: Fields | None, observation: Fields, step: Fields, state: Fields | None
     ) -> Fields:
-        given = Step.model_validate({"observation": self._observation(observation), **step})
-        executed = None if action is None else Action.model_validate(action)
+        given = assembled(Step, {"observation": self._observation(observation), **_NO_STEP, **step})
+        executed = None if action is None else assembled(Action, action)
         result = self._hooks.after(executed, given, _copies(state))
-        edits = changes(result, given)
-        edits.pop("intervention", None)
-        if "observation" in edits:
-            edits["observation"] = changes(result.observation, given.observation)
+        if result is given:
+            return {}
+        edits = {n: v for n in STEP_FIELDS if (v := result.__dict__[n]) is not given.__dict__[n]}
+        edits["observation"] = differences(result.observation, given.observation)
         return edits
 
-    def _observation(self, fields: Fields) -> Observation:
-        observation = Observation.model_validate({**self._lasting, **fields})
-        self._lasting = {"goal": observation.goal, "tools": observation.tools}
-        return observation
+    def _observation(self, news: Fields) -> Observation:
+        if "tools" in news:
+            news["tools"] = [assembled(Tool, tool) for tool in news["tools"]]
+        self._seen = self._seen | news
+        return assembled(Observation, self._seen)
 
     def answer(self, line: bytes) -> bytes:
         number = None
@@ -145,7 +157,7 @@ def prepare(level: Level) -> None:
     global _cell
     for record in (Action, Blocked, Observation, Step, Tool):
         record.model_rebuild()
-    observation = {"text": "a", "tools": [{"name": "a"}]}
+    observation = Observation(text="a", tools=[Tool(name="a")]).model_dump()
     action = {"name": "a", "args": {}, "text": "a"}
     for _ in range(10):  # The interpreter specialises code that has run a few times.
         session = Session(None)
@@ -164,8 +176,11 @@ def serve() -> None:
     _leave_last_words("_exit")
     _leave_last_words("abort")
     session = Session(_cell)
+    # A blocked read of a socket is also woken, for nothing, when the host takes a reply.
+    request_ready = select.poll()
+    request_ready.register(CHANNEL, select.POLLIN)
     with os.fdopen(CHANNEL, "rb", buffering=64 << 10, closefd=False) as requests:
-        for line in requests:
+        while request_ready.poll() and (line := requests.readline()):
             reply = session.answer(line)
             while reply:
                 reply = reply[os.write(CHANNEL, reply) :]

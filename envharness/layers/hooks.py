@@ -15,7 +15,16 @@ from pydantic import ValidationError
 
 from envharness.core.env import Env, Layer
 from envharness.core.errors import RulesError, describe
-from envharness.core.records import Action, Blocked, Observation, Record, Score, Step
+from envharness.core.records import Action, Blocked, Observation, Record, Score, Step, Tool
+from envharness.layers.edits import (
+    Fields,
+    assembled,
+    differences,
+    edited,
+    edited_observation,
+    plain_copy,
+    same_records,
+)
 
 HOOKS = ("on_reset", "filter_action", "modify_transition", "filter_observation")
 State = Callable[[], dict[str, Any]]
@@ -66,8 +75,10 @@ class LocalHooks:
         _check_members(self.name, self._members, base)
         self.overridden = frozenset(self._members) & frozenset(HOOKS)
         self._instance: Any = None
+        self._lent_tools: list[Tool] = []
 
     def start(self, seed: int, observation: Observation, state: State) -> Observation:
+        self._lent_tools = []
         self._instance = self._guarded("__init__", self._new_instance, seed)
         if "on_reset" in self.overridden:
             self._call("on_reset", state())
@@ -76,26 +87,23 @@ class LocalHooks:
     def before(self, action: Action, state: State) -> Action | Blocked:
         if "filter_action" not in self.overridden:
             return action
-        result = self._call("filter_action", _private(action), state())
+        result = self._call("filter_action", _private_action(action), state())
         if isinstance(result, str):
             return Action.of(result)
         if isinstance(result, Blocked):
-            return self._checked("filter_action", result, Blocked)
-        checked = self._checked("filter_action", result, Action, ", a command string or Blocked")
+            return self._validated("filter_action", Blocked, vars(result))
+        self._check_type("filter_action", result, Action, ", a command string or Blocked")
+        if not differences(result, action):
+            return action
+        checked = self._validated("filter_action", Action, vars(result))
         edited_in_place = checked.text == action.text and checked.args != action.args
         return Action(name=checked.name, args=checked.args) if edited_in_place else checked
 
     def after(self, action: Action | None, step: Step, state: State) -> Step:
         if action is not None and "modify_transition" in self.overridden:
-            own = step.model_copy(
-                update={"observation": _private(step.observation), "info": _plain(step.info)}
-            )
-            result = self._call("modify_transition", _private(action), own, state())
-            changed = _completed(self._checked("modify_transition", result, Step), step)
-            seen = self._checked("modify_transition", changed.observation, Observation)
-            step = changed.model_copy(update={"observation": _completed(seen, step.observation)})
+            step = self._modify_transition(action, step, state)
         seen = self._filter_observation(step.observation, state)
-        return step if seen is step.observation else step.model_copy(update={"observation": seen})
+        return step if seen is step.observation else edited(step, {"observation": seen})
 
     def close(self) -> None:
         self._instance = None
@@ -110,11 +118,47 @@ class LocalHooks:
         instance.rng = random.Random(seed)
         return instance
 
+    def _modify_transition(self, action: Action, step: Step, state: State) -> Step:
+        hook, lent = "modify_transition", self._private(step.observation)
+        own = assembled(Step, step.__dict__ | {"observation": lent, "info": plain_copy(step.info)})
+        untouched = assembled(Step, step.__dict__ | {"observation": lent})
+        result = self._call(hook, _private_action(action), own, state())
+        self._check_type(hook, result, Step)
+        if edits := differences(result, untouched):
+            result = self._validated(hook, Step, {"observation": lent, **edits})
+            edits = {name: getattr(result, name) for name in edits if name != "observation"}
+        seen = self._accepted(hook, result.observation, step.observation)
+        return edited(step, edits if seen is step.observation else edits | {"observation": seen})
+
     def _filter_observation(self, observation: Observation, state: State) -> Observation:
         if "filter_observation" not in self.overridden:
             return observation
-        result = self._call("filter_observation", _private(observation), state())
-        return _completed(self._checked("filter_observation", result, Observation), observation)
+        result = self._call("filter_observation", self._private(observation), state())
+        return self._accepted("filter_observation", result, observation)
+
+    def _private(self, observation: Observation) -> Observation:
+        """A copy that a hook may edit in place, without touching the env's or the recorded one."""
+        fields = observation.__dict__.copy()
+        if fields["commands"] is not None:
+            fields["commands"] = list(fields["commands"])
+        fields["data"] = plain_copy(fields["data"])
+        tools = fields["tools"]
+        # Tools are large and seldom change, so one copy serves until it differs.
+        if tools and not same_records(self._lent_tools, tools):
+            self._lent_tools = [assembled(type(tool), plain_copy(vars(tool))) for tool in tools]
+        fields["tools"] = self._lent_tools.copy() if tools else []
+        return assembled(type(observation), fields)
+
+    def _accepted(self, hook: str, result: Any, original: Observation) -> Observation:
+        """What a hook left out of a new observation, such as the goal, passes through."""
+        self._check_type(hook, result, Observation)
+        edits = differences(result, original)
+        if "tools" in edits:
+            self._lent_tools = []
+        try:
+            return edited_observation(original, edits)
+        except ValidationError as error:
+            raise self._invalid(hook, Observation, error) from None
 
     def _call(self, hook: str, *args: Any) -> Any:
         return self._guarded(hook, getattr(self._instance, hook), *args)
@@ -123,59 +167,40 @@ class LocalHooks:
         try:
             return function(*args)
         except (Exception, SystemExit) as error:
-            files = {code.co_filename for code in _own_code(self._members)}
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
-            place = self._place(hook)
-            if frames:
-                place = f"line {frames[-1].lineno}: {frames[-1].line}"
-            raise RulesError(f"{self.name}.{hook} raised {describe(error)} ({place})") from error
+            raise self._raised(hook, error) from error
 
-    def _checked(self, hook: str, result: Any, kind: type[R], alternatives: str = "") -> R:
-        """`result` validated again, because `model_copy` checks nothing."""
+    def _raised(self, hook: str, error: BaseException) -> RulesError:
+        files = {code.co_filename for code in _own_code(self._members)}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        place = f"line {frames[-1].lineno}: {frames[-1].line}" if frames else self._place(hook)
+        return RulesError(f"{self.name}.{hook} raised {describe(error)} ({place})")
+
+    def _check_type(self, hook: str, result: Any, kind: type, alternatives: str = "") -> None:
         if not isinstance(result, kind):
             raise RulesError(
                 f"{self.name}.{hook} returned {type(result).__name__}, but must return "
                 f"{kind.__name__}{alternatives} ({self._place(hook)})"
             )
-        given = result.model_fields_set
+
+    def _validated(self, hook: str, kind: type[R], fields: Fields) -> R:
+        """Needed because `model_copy` checks nothing."""
         try:
-            return kind.model_validate({k: v for k, v in vars(result).items() if k in given})
+            return kind.model_validate(fields)
         except ValidationError as error:
-            raise RulesError(
-                f"{self.name}.{hook} returned an invalid {kind.__name__}: {describe(error)} "
-                f"({self._place(hook)})"
-            ) from None
+            raise self._invalid(hook, kind, error) from None
+
+    def _invalid(self, hook: str, kind: type, error: ValidationError) -> RulesError:
+        return RulesError(
+            f"{self.name}.{hook} returned an invalid {kind.__name__}: {describe(error)} "
+            f"({self._place(hook)})"
+        )
 
     def _place(self, hook: str) -> str:
         return _defined_at(hook, self._members.get(hook))
 
 
-def _private(record: R) -> R:
-    """A copy that a hook may edit in place, without touching the env's or the recorded one."""
-    duplicate = record.__copy__()
-    fields = vars(duplicate)
-    for name, value in fields.items():
-        if name == "tools":
-            fields[name] = [_private(tool) for tool in value]
-        elif name == "commands":
-            fields[name] = None if value is None else list(value)
-        elif isinstance(value, dict):
-            fields[name] = _plain(value)
-    return duplicate
-
-
-def _plain(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _plain(value) for key, value in data.items()}
-    return [_plain(item) for item in data] if isinstance(data, list) else data
-
-
-def _completed(record: R, original: R) -> R:
-    """Fill what a hook left out of a new record, so that the goal and the tools pass through."""
-    left_out = original.model_fields_set - record.model_fields_set
-    if not left_out:
-        return record
-    return record.model_copy(update={name: getattr(original, name) for name in left_out})
+def _private_action(action: Action) -> Action:
+    return assembled(type(action), action.__dict__ | {"args": plain_copy(action.args)})
 
 
 def _check_members(name: str, members: dict[str, Any], base: type) -> None:
@@ -203,9 +228,9 @@ def _check_members(name: str, members: dict[str, Any], base: type) -> None:
 
 
 def _check_signature(name: str, hook: str, member: Any, expected: Any) -> None:
-    parameters = list(inspect.signature(expected).parameters)
+    parameters = expected.__code__.co_varnames[: expected.__code__.co_argcount]
     try:
-        if inspect.isfunction(member):
+        if inspect.isfunction(member) and not _takes_exactly(member, len(parameters)):
             inspect.signature(member).bind(*parameters)
         valid = not inspect.iscoroutinefunction(member) and hasattr(member, "__get__")
     except TypeError:
@@ -215,6 +240,11 @@ def _check_signature(name: str, hook: str, member: Any, expected: Any) -> None:
             f"{name}.{hook} must be `def {hook}({', '.join(parameters)})` "
             f"({_defined_at(hook, member)})."
         )
+
+
+def _takes_exactly(function: Any, count: int) -> bool:
+    """The usual case, which spares each new sandbox worker the cost of `inspect.signature`."""
+    return function.__code__.co_argcount == count and not function.__code__.co_kwonlyargcount
 
 
 def _own_code(members: dict[str, Any]) -> Iterator[CodeType]:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from envharness.core.errors import InputError, RulesError, SandboxError, describe
 from envharness.core.records import Action, Blocked, Observation, Record, Step, Tool
 from envharness.layers import wire
+from envharness.layers.edits import Fields
 from envharness.layers.hooks import Hooks, State
 from envharness.layers.rules import Rules
 from envharness.sandbox import pool
@@ -131,15 +132,14 @@ class SandboxedHooks:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_link": None, "_history": list(self._history)}
 
-    def _news(self, observation: Observation) -> wire.Fields:
+    def _news(self, observation: Observation) -> Fields:
         """`observation` without the goal and the tools, if the worker has them already."""
         fields = vars(observation).copy()
         if fields["goal"] == self._goal:
             del fields["goal"]
         if fields["tools"] == self._tools:
             del fields["tools"]
-        else:
-            self._tools = list(observation.tools)
+        self._tools = list(observation.tools)
         self._goal = observation.goal
         return fields
 

@@ -6,17 +6,16 @@ only when they change, and a result holds only the fields that the hooks changed
 """
 
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from envharness.core.errors import RulesError
-from envharness.core.records import Action, Blocked, Observation, Record, Step
+from envharness.core.records import Action, Blocked, Observation, Step
+from envharness.layers.edits import Fields, edited, edited_observation
 from envharness.sandbox.channel import BadReply, check_plain, printable
 
-Fields = dict[str, Any]
-R = TypeVar("R", bound=Record)
 STEP_FIELDS = ("reward", "terminated", "truncated", "refused", "info")
 
 
@@ -32,17 +31,6 @@ def _as_plain(value: Any) -> Any:
         return vars(value)
     # Never `repr`, which could show hooks the inside of an object that an env left in its data.
     return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
-
-
-def changes(record: R, original: R) -> Fields:
-    if record is original:
-        return {}
-    before = vars(original)
-    return {
-        name: value
-        for name, value in vars(record).items()
-        if value is not before[name] and value != before[name]
-    }
 
 
 def read_result(reply: Fields, number: int) -> Any:
@@ -66,7 +54,7 @@ def read_action(result: Any, proposed: Action) -> Action | Blocked:
 
 
 def read_observation(result: Any, original: Observation) -> Observation:
-    return _edited_observation(_fields(result), original)
+    return edited_observation(original, _fields(result))
 
 
 def read_step(result: Any, original: Step) -> Step:
@@ -77,20 +65,15 @@ def read_step(result: Any, original: Step) -> Step:
     if type(edits) is not dict or not fields.keys() <= set(STEP_FIELDS):
         raise BadReply("it is not a step")
     if fields:
-        Step.model_validate({"observation": original.observation, **fields}, strict=True)
-    fields["observation"] = _edited_observation(edits, original.observation)
-    return original.model_copy(update=fields)
-
-
-def _edited_observation(edits: Fields, original: Observation) -> Observation:
-    if not edits:
-        return original
-    checked = vars(Observation.model_validate({"text": "", **edits}))
-    return original.model_copy(update={name: checked[name] for name in edits})
+        checked = Step.model_validate({"observation": original.observation, **fields}, strict=True)
+        fields = {name: getattr(checked, name) for name in fields}
+    fields["observation"] = edited_observation(original.observation, edits)
+    return edited(original, fields)
 
 
 def _fields(result: Any) -> Fields:
     if type(result) is not dict:
         raise BadReply("its result is not an object")
-    check_plain(result)
+    if result:
+        check_plain(result)
     return result
