@@ -30,6 +30,7 @@ _JSON_BYTES_PER_BYTE = 6
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "TZ": "UTC",
+    "USER": "sandbox",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
     # Numerical libraries otherwise reserve memory for a thread on every core.
@@ -63,7 +64,7 @@ class ConfinedFolder:
         self.folder, self.sandbox = Path(folder).resolve(), sandbox
         if not self.folder.is_dir():
             raise InputError(f"The working folder {folder} is not a folder. Create it first.")
-        if Path(os.path.expanduser("~")).resolve().is_relative_to(self.folder):  # noqa: PTH111
+        if _home().is_relative_to(self.folder):
             raise InputError(
                 f"{folder} holds your home folder. Give commands a folder of their own."
             )
@@ -116,7 +117,7 @@ class ConfinedFolder:
             raise InputError("The command is empty. Pass a string or a list of arguments.")
         request = json.dumps(vars(job), ensure_ascii=False).encode(errors="replace") + b"\n"
         limit = _JSON_BYTES_PER_BYTE * max_output + MAX_REPLY_BYTES
-        with self._lock, contextlib.closing(self._connect()) as link, self._lent():
+        with self._lock, self._lent(), contextlib.closing(self._connect()) as link:
             try:
                 reply = exchange(link, request, timeout + _GRACE_SECONDS, limit)
                 return CommandResult.model_validate(reply)
@@ -200,3 +201,10 @@ class ConfinedFolder:
         finally:
             back = [f"--from={_NOBODY}", f"0:{owner.st_gid}"]
             subprocess.run(["chown", "-hR", *back, self.folder], check=False)
+
+
+def _home() -> Path:
+    try:
+        return Path.home().resolve()
+    except RuntimeError:  # A user with no name, as in many containers.
+        return Path("/")

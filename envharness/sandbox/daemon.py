@@ -91,7 +91,7 @@ class Attached:
     def output(self) -> Iterator[tuple[int, bytes]]:
         """Chunks, each with its stream's number, until the container or the connection ends."""
         with contextlib.suppress(OSError, ValueError, SocketError):
-            yield from frames_iter(self._stream, tty=False)
+            yield from frames_iter(self._stream, tty=False)  # type: ignore[no-untyped-call]
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)

@@ -98,7 +98,7 @@ def _build(client: docker.DockerClient, base: str, name: str) -> None:
             forcerm=True,
         )
     except BuildError as error:
-        log = "".join(str(entry.get("stream", "")) for entry in error.build_log)  # type: ignore[union-attr]
+        log = "".join(str(entry.get("stream", "")) for entry in error.build_log)
         raise SandboxError(
             f"Cannot build the sandbox image from {base!r}: {printable(log[-600:] or error.msg)}"
         ) from error

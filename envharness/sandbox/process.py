@@ -80,9 +80,9 @@ class Template:
             with theirs:
                 self._process = subprocess.Popen(
                     [*command, *runtime.import_roots()],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
-                    stderr=theirs,
+                    stderr=theirs.fileno(),
                     env=_ENVIRONMENT | kept,
                     cwd="/",
                     start_new_session=True,  # No terminal, and it survives to clean up.

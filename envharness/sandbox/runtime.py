@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -15,6 +16,7 @@ PACKAGES = (
 )
 """What our records need."""
 CONFINING_PACKAGES = ("py_landlock", "pyseccomp")
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d[\w.]*)?$")
 _THIRD_PARTY_FOLDERS = {"site-packages", "dist-packages"}
 
 
@@ -47,7 +49,7 @@ def readable_by_hooks() -> list[Path]:
     paths += filter(None, map(location, PACKAGES))
     paths += map(Path, ("/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom"))
     for folder in _library_folders():
-        paths += [path for path in folder.glob("*.so*") if path.is_file()]
+        paths += [path for path in folder.glob("*.so*") if _SHARED_LIBRARY.search(path.name)]
     return paths
 
 
