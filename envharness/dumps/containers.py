@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from typing import IO
 
+from envharness.dumps import logs
 from envharness.dumps.archives import read_archive
-from envharness.dumps.formats import chat, react, steps
+from envharness.dumps.formats import chat, steps
 from envharness.dumps.json_stream import has_json_lines, is_json, read_json
 from envharness.dumps.limits import UnreadableError
 from envharness.dumps.paths import File
@@ -42,13 +43,13 @@ def read_raw(file: File, columns: Collection[str]) -> Iterator[Raw | Damage]:
             if len(head) < 2**16:
                 raise NotADumpError("it is empty")
             yield from read_json(start, text)
-        elif "\0" in start[:1024]:
+        elif start.count("\0") > max(2, len(start) // 500):
             raise NotADumpError("it is not text")
         elif header := find_header(start, _TELLING_COLUMNS.union(columns)):
-            is_log = react.is_log(start) and header.line > 1 and not _is_table_name(name)
-            yield from react.split_log(text) if is_log else read_csv(header, text)
-        elif react.is_log(start):
-            yield from react.split_log(text)
+            is_log = logs.is_log(start) and header.line > 1 and not _is_table_name(name)
+            yield from logs.split_log(text) if is_log else read_csv(header, text)
+        elif logs.is_log(start):
+            yield from logs.split_log(text)
         elif has_json_lines(start):
             yield from read_json(start, text)
         elif _is_table_name(name):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from envharness.core.records import Action, Ending, Tool, Turn
+from envharness.core.records import Action, Tool, Turn
 from envharness.dumps.drafts import Draft
 from envharness.dumps.messages import Call, Message, Role
 from envharness.dumps.prompts import opening, stated_goal, unwrap
@@ -16,8 +16,6 @@ _SUBMITS = re.compile(r"\s*echo ['\"]?(?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT
 _COMMAND = re.compile(r"(?:> ?)?`?[a-z][^\n]{0,120}(?<![.!?:])|> ?[^\n]+|think:.*", re.DOTALL)
 _ACKNOWLEDGEMENT = re.compile(r"(?:OK|Ok|Okay|Sure|Understood)\b[^\n]{0,120}")
 _FORMAT_ERROR = re.compile(r"Tool call error|No tool calls found|Please always provide EXACTLY")
-_ENDING_ACTIONS = ("submit", "finish", "final_answer", "done", "stop", "transfer_to_human_agents")
-_STOP_MARKS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
 
 
 @dataclass(slots=True)
@@ -44,10 +42,7 @@ def converse(
     start, steps = _pair(spoken)
     if not start and not goal:
         goal = stated_goal(joined(*(m.text for m in everything if m.role is Role.SYSTEM)))
-    draft = Draft(first=opening(start, goal, tools), turns=[_close(step) for step in steps])
-    if draft.turns and _ends(draft.turns[-1]):
-        draft.ending = Ending.TERMINATED
-    return draft
+    return Draft(first=opening(start, goal, tools), turns=[_close(step) for step in steps])
 
 
 def _without_examples(messages: list[Message]) -> list[Message]:
@@ -121,8 +116,9 @@ def _pair(messages: list[Message]) -> tuple[str, list[_Open]]:
         if message.role is Role.AGENT:
             if index == 0 and _greets(messages):
                 continue
-            thought = joined(thought, message.thought, message.text and tidy_thought(message.text))
-            if index and messages[index - 1].role is not Role.AGENT:
+            if message.thought or message.text:
+                thought = joined(thought, message.thought, tidy_thought(message.text))
+            if waiting and messages[index - 1].role is not Role.AGENT:
                 waiting = [step for step in waiting if step.id]
             for action, malformed, identity in message.calls:
                 step = _Open(action, thought, identity, malformed or None)
@@ -183,10 +179,3 @@ def _close(step: _Open) -> Turn:
         action = call("submit", action.args)
     text, commands, failed = unwrap(step.text or "")
     return turn(action, text, step.thought, step.failed or failed, 0.0, commands)
-
-
-def _ends(last: Turn) -> bool:
-    name, reply = last.action.name.lower(), last.observation.text
-    if name == "respond":
-        return not reply or any(mark in reply for mark in _STOP_MARKS)
-    return name in _ENDING_ACTIONS and not last.refused

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +45,8 @@ _IDS = (*EPISODE_IDS, "id", "uuid", "uid")
 _TASK_NAMES = (*TASK_IDS, "task_name", "name", "_ng_task_index", "task", "task_idx")
 _ENDINGS = ("termination_reason", "exit_status", "stop_reason", "end_reason", "ending", "status")
 
+_ENDING_ACTIONS = ("submit", "finish", "final_answer", "done", "stop", "transfer_to_human_agents")
+_STOP_MARKS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
 _STAMPED_NAME = re.compile(r"\d{8}_\d{6}_(.+)")
 _STEP_LIMIT = re.compile(
     r"max(?:imum)?[ _-]?(?:number of )?(?:step|iter|turn)"
@@ -57,12 +60,19 @@ _CUT_OFF = re.compile(
 _PROVIDER = re.compile(
     r"litellm|openai|anthropic|rate[ _]?limit|\bapi(?:[ _]?(?:error|connection|timeout|status))"
     r"|internal ?server|service ?unavailable|overloaded|bad ?gateway|authenticationerror|quota"
-    r"|retryerror|modelerror|exit_api|provider|\bllm|\b(?:http|status|code|error):? ?(?:429|5\d\d)"
+    r"|connection ?error|retryerror|modelerror|exit_api|provider|\bllm"
+    r"|\b(?:http|status|code|error):? ?(?:429|5\d\d)"
 )
+_THROTTLED = re.compile(r"rate[ _]?limit|quota|too many requests")
 _CRASH = re.compile(r"error|exception|traceback|time[d ]*out|crash")
 _FINISHED = re.compile(
     r"submitted|finish|complete|done|terminated|(?:user|agent)_stop|exit_forfeit"
 )
+
+
+@lru_cache(maxsize=64)
+def _score(success: bool, value: float) -> Score:
+    return Score(success=success, value=value)
 
 
 class Context(NamedTuple):
@@ -91,7 +101,7 @@ class Draft:
 
     def judge(self, success: bool | None, rule: str, value: float | None = None) -> None:
         if success is not None:
-            self.score = Score(success=success, value=float(success) if value is None else value)
+            self.score = _score(success, float(success) if value is None else value)
             self.rule = rule
 
     def judge_by_number(self, value: Any, name: str) -> None:
@@ -111,7 +121,9 @@ class Draft:
     def stop(self, reason: str, crashed: bool = False) -> None:
         """Takes in why the episode stopped. Running into a limit is no error; an outage is."""
         words = reason[:2000].lower()
-        if _STEP_LIMIT.search(words):
+        if _THROTTLED.search(words):  # Its wording often mentions a token limit.
+            self.fail(Fault(source="provider", message=reason[:2000]))
+        elif _STEP_LIMIT.search(words):
             self.ending = Ending.STEP_LIMIT
         elif _CUT_OFF.search(words):
             self.ending = Ending.TRUNCATED
@@ -220,13 +232,27 @@ def _judge(draft: Draft, scopes: list[tuple[str, Json]]) -> None:
         draft.judge_by_number(number, number_name)
 
 
+def _is_last_word(last: Turn) -> bool:
+    name, reply = last.action.name.lower(), last.observation.text
+    if name == "respond":
+        return not reply or any(mark in reply for mark in _STOP_MARKS)
+    return name in _ENDING_ACTIONS and not last.refused
+
+
 def _end(draft: Draft, fields: Json) -> None:
     if isinstance(reason := pick(fields, _ENDINGS), str):
-        draft.stop(reason)
+        if draft.score and reason.lower() in ("timeout", "timed_out", "timed out"):
+            draft.ending = Ending.TRUNCATED  # It ran out of time, and was graded all the same.
+        else:
+            draft.stop(reason)
     if draft.ending is Ending.UNKNOWN:
         if as_bool(fields.get("terminated")):
             draft.ending = Ending.TERMINATED
         elif as_bool(pick(fields, ("truncated", "is_truncated"))):
             draft.ending = Ending.TRUNCATED
-        elif as_bool(fields.get("done")):
+        elif draft.turns and _is_last_word(draft.turns[-1]):
             draft.ending = Ending.TERMINATED
+        elif as_bool(fields.get("done")):
+            # `done` is also true at a step limit, so on a failure it tells nothing.
+            won = draft.score and draft.score.success
+            draft.ending = Ending.TERMINATED if won else Ending.UNKNOWN

@@ -15,15 +15,22 @@ _WHOLE_DOCUMENT = 2**24
 """A longer document is taken apart, so that its episodes stream."""
 _SOLID = re.compile(r"[^\s\ufeff\x1e\x1a\0]")
 _OPENING = re.compile(r'\[?\s*\{\s*"[^"\n]{0,80}"')
-_STARTS_AS_JSON = re.compile(r'[\s\ufeff\x1e]*(?:\{\s*["}]|\[\s*[\[{\]])')
+_REMARKS = ("#", "//", "```")
+_PREAMBLE = re.compile(r"(?:[\s\ufeff\x1e]|(?:#|//|```).*+)*+")
+_STARTS_AS_JSON = re.compile(r'(?:\{\s*["}]|\[\s*[\[{\]])')
 _RECORD_LINE = re.compile(r'^\{ ?".*(?:\}[ \t]*$|\Z)', re.MULTILINE)
 _NEXT_DOCUMENT = re.compile(r"\n(?=[{\[])")
+_LINE_END = re.compile("\n")
 _PADDING = " \t\n\ufeff\x1e\x1a\0"
 _find_end = json.JSONDecoder(strict=False).raw_decode
 
 
+def _body(head: str) -> str:
+    return _PREAMBLE.sub("", head, count=1)
+
+
 def is_json(head: str) -> bool:
-    return bool(_STARTS_AS_JSON.match(head) or _RECORD_LINE.match(head, head.find("\n") + 1))
+    return bool(_STARTS_AS_JSON.match(_body(head)) or _RECORD_LINE.match(head, head.find("\n") + 1))
 
 
 def has_json_lines(head: str) -> bool:
@@ -31,7 +38,7 @@ def has_json_lines(head: str) -> bool:
 
 
 def read_json(head: str, text: IO[str]) -> Iterator[Raw | Damage]:
-    first, newline, rest = head.lstrip(_PADDING).partition("\n")
+    first, newline, rest = _body(head).partition("\n")
     if first.startswith("["):
         by_line = bool(newline) and (first.rstrip().endswith("]") or not is_json(first + "{"))
     else:
@@ -54,7 +61,7 @@ def _read_lines(text: IO[str]) -> Iterator[Raw | Damage]:
 def _read_untidy_line(line: str, place: str) -> Iterator[Raw | Damage]:
     """Joining files leaves byte order marks, and records with no line end between them."""
     position = 0
-    while position < len(line) and not line.startswith(("#", "//")):
+    while position < len(line) and not line.startswith(_REMARKS):
         try:
             end = _find_end(line, position)[1]
             if line[position] not in "{[":
@@ -96,6 +103,8 @@ class _Scanner:
                     yield from self._object(place)
                 elif opening == ",":
                     self._at += 1
+                elif self._window.startswith(_REMARKS, self._at):
+                    self._skip_to(_LINE_END)
                 else:
                     raise _BadValueError("not a JSON object")
             except _BadValueError as error:
@@ -103,6 +112,10 @@ class _Scanner:
                 self._skip_to(_NEXT_DOCUMENT)
 
     def _object(self, place: str) -> Iterator[Raw | Damage]:
+        starts_line = self._window[self._at - 1 : self._at] == "\n"
+        if starts_line and (whole := self._rest_of_line()) is not None:
+            yield Raw(whole, place)
+            return
         try:
             yield Raw(self._value(_WHOLE_DOCUMENT), place)
         except _BadValueError:
@@ -111,6 +124,21 @@ class _Scanner:
             if line_end > 0 and self._window.startswith('{"', line_end + 1):
                 raise
             yield from self._members(place)
+
+    def _rest_of_line(self) -> Any:
+        """The object that fills the line, if one does. It saves a pass to find its end."""
+        while (end := self._window.find("\n", self._at)) < 0:
+            held = len(self._window) - self._at
+            if held > _WHOLE_DOCUMENT or not self._fill(held):
+                return None
+        if self._window[end - 1] != "}" or end - self._at > limits.RECORD_CHARACTERS:
+            return None
+        try:
+            value = parse_json(self._window[self._at : end])
+        except ValueError:
+            return None
+        self._at = end
+        return value
 
     def _members(self, place: str) -> Iterator[Raw | Damage]:
         header: Json = {}

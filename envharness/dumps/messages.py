@@ -9,7 +9,7 @@ from envharness.core.records import Action, Tool
 from envharness.dumps.drafts import token_counts
 from envharness.dumps.limits import UnreadableError
 from envharness.dumps.replies import written_call
-from envharness.dumps.turns import call, joined, shell, tool_call
+from envharness.dumps.turns import call, joined, shell, tool, tool_call
 from envharness.dumps.values import Json, as_bool, as_dict, as_list, as_text, decoded, dicts, pick
 
 
@@ -22,10 +22,11 @@ class Role(Enum):
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), Role.SYSTEM),
-    **dict.fromkeys(("user", "human", "environment", "env"), Role.USER),
+    **dict.fromkeys(("user", "human", "environment", "env", "customer", "prompter"), Role.USER),
     **dict.fromkeys(("assistant", "gpt", "ai", "agent", "model", "bot", "chatgpt"), Role.AGENT),
+    **dict.fromkeys(("tool_response", "tool_result", "function_response"), Role.TOOL),
     **dict.fromkeys(("function_call", "tool_call"), Role.AGENT),
-    **dict.fromkeys(("tool", "function", "observation", "ipython", "tool_response"), Role.TOOL),
+    **dict.fromkeys(("tool", "function", "observation", "ipython"), Role.TOOL),
 }
 _ITEM_SUFFIXES = ("_call", "_call_output")
 
@@ -86,11 +87,14 @@ def read_messages(items: Iterable[Any]) -> Iterator[Message]:
                 yield from _response_item(item)
                 continue
             item = as_dict(item.get("data")) or item
-        speaker = as_text(speaker)
+        if type(speaker) is not str:
+            speaker = as_text(speaker)
         role = _ROLES.get(speaker) or _ROLES.get(speaker.strip().lower())
         # A simulated user's own tool calls are hidden from the agent.
-        if role is None or item.get("requestor") == "user":
+        if item.get("requestor") == "user" or speaker in ("exit", ""):
             continue
+        if role is None:
+            raise UnreadableError(f"a message has the unknown role {speaker[:40]!r}")
         content = item["content"] if "content" in item else pick(item, _CONTENT_KEYS)
         message = Message(role)
         if isinstance(content, str):
@@ -230,9 +234,8 @@ def read_tools(given: Any) -> list[Tool]:
     for entry in dicts(given):
         fields = as_dict(entry.get("function")) or entry
         if name := as_text(fields.get("name")):
-            schema = as_dict(pick(fields, ("parameters", "input_schema")))
-            description = as_text(fields.get("description"))
-            tools.append(Tool(name=name, description=description, parameters=schema))
+            schema = as_dict(fields.get("parameters") or fields.get("input_schema"))
+            tools.append(tool(name, as_text(fields.get("description")), schema))
     return tools
 
 

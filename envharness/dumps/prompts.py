@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from envharness.core.records import Observation, Tool
+from envharness.dumps.turns import first_observation
 
 _GOAL_CHARACTERS = 4000
 _CURRENT = "urrent observation is:"
 _CURRENT_END = re.compile(r"\n(?:Your admissible actions|Now it's your turn|Your task is to: \n)")
-_ADMISSIBLE = re.compile(r"admissible actions[^\n:]{0,60}:\s*\[(.*?)\]\.?(?:\n\n|\s*\Z)", re.DOTALL)
-_QUOTED = re.compile(r"'(.+?)'(?=,?\s*(?:'|\Z))")
+_ADMISSIBLE = re.compile(r"admissible actions[^\n:]{0,60}:\s*\[")
 _SECTION = re.compile(
     r"^(OBJECTIVE|OBSERVATION|ADMISSIBLE COMMANDS|AVAILABLE ACTIONS|PREVIOUS ACTION(?:\(S\)|S)?):",
     re.MULTILINE,
@@ -43,6 +43,8 @@ class Seen(NamedTuple):
 
 
 def unwrap(text: str) -> Seen:
+    if ":" not in text and "<" not in text and not text.endswith("]"):
+        return Seen(text.strip())
     if (start := text.rfind(_CURRENT)) >= 0:
         return _templated(text[start + len(_CURRENT) :])
     if code := _RETURN_CODE.match(text):
@@ -67,7 +69,8 @@ def _templated(text: str) -> Seen:
     if not end:
         return Seen(text.strip())
     listed = _ADMISSIBLE.match(text, end.start() + len("\nYour "))
-    commands = _QUOTED.findall(listed[1].strip()) if listed else None
+    quoted = text[listed.end() : text.find("'].", listed.end()) + 1] if listed else ""
+    commands = quoted.split("'")[1::2]
     return Seen(text[: end.start()].strip(), commands or None)
 
 
@@ -96,16 +99,17 @@ def stated_goal(text: str) -> str:
         if (start := text.find(opening)) >= 0:
             goal = text[start + len(opening) :].partition(closing)[0].strip()
             return goal.removeprefix("Consider the following PR description:").strip()
-    lines: list[str] = _TASK_LINE.findall(text)
-    return lines[-1].strip() if lines else ""
+    start = max(map(text.rfind, ("Your task is", "OBJECTIVE:", "Instruction:")))
+    line = _TASK_LINE.match(text, start) if start >= 0 else None
+    return line[1].strip() if line else ""
 
 
 def opening(prompt: str, goal: str = "", tools: list[Tool] | None = None) -> Observation | None:
     """An episode's first observation. A prompt that marks no task is the task."""
     if not (prompt or goal or tools):
         return None
-    text, commands, _ = unwrap(prompt.rpartition("Here is the task")[2].lstrip(".:"))
-    goal = goal or stated_goal(text) or stated_goal(prompt) or text
-    return Observation(
-        text=text or goal, goal=goal[:_GOAL_CHARACTERS], commands=commands, tools=tools or []
-    )
+    if "Here is the task" in prompt:
+        prompt = prompt.rpartition("Here is the task")[2].lstrip(".:")
+    text, commands, _ = unwrap(prompt)
+    goal = goal or stated_goal(text) or (len(text) < len(prompt) and stated_goal(prompt)) or text
+    return first_observation(text or goal, goal[:_GOAL_CHARACTERS], commands, tools or [])

@@ -83,8 +83,8 @@ class _Finder:
             self._rows.add(record, part_of, raw)
         elif self._layout.identifies(record):
             yield Found(OUTCOMES, raw._replace(value=record))
-        elif self._rows and _is_bookkeeping(record):
-            return
+        elif _is_bookkeeping(record):
+            self._layout.survey(record)
         else:
             yield from self._in_wrapper(raw, depth)
 

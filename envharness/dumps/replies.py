@@ -60,11 +60,17 @@ def parse_reply(text: str, fenced: bool = False) -> Parsed | None:
         parsed = _fenced(rest)
     if parsed is None and rest.startswith(("{", "```json")):
         parsed = _structured(as_dict(rest.removeprefix("```json").removesuffix("```")))
-    if parsed is None and ":" in rest:
+    if parsed is None and ":" in rest and _may_be_labelled(rest.lower()):
         parsed = _labelled(rest)
     if parsed is None:
         return _tagged(text) if thinking else None
     return parsed._replace(thought=joined(thinking, parsed.thought)) if thinking else parsed
+
+
+def _may_be_labelled(lowered: str) -> bool:
+    """Far quicker on prose than the pattern is."""
+    starts = ("act", "final answer", "**act", "**final answer")
+    return lowered.startswith(starts) or any(f"\n{start}" in lowered for start in starts)
 
 
 def bare_command(text: str) -> Action:

@@ -142,7 +142,7 @@ def _verdicts(document: Json, path: Path) -> dict[str, _Verdict]:
 
 
 def _summary(document: Json, resolved: list[object]) -> dict[str, _Verdict]:
-    verdicts = {}
+    verdicts: dict[str, _Verdict] = {}
     for keys, verdict in (
         (("generated", "applied", "no_generation"), _Verdict(False)),
         (("unresolved_ids", "unresolved", "empty_patch_ids"), _Verdict(False)),

@@ -9,9 +9,9 @@ from typing import Any
 
 from envharness.dumps import limits
 from envharness.dumps.detection import CHAT, OPENHANDS, STEPS, Format
-from envharness.dumps.drafts import EPISODE_IDS, GAME_FILES, TASK_IDS, is_outage
+from envharness.dumps.drafts import EPISODE_IDS, FLAGS, GAME_FILES, TASK_IDS, is_outage
 from envharness.dumps.formats.openhands import is_event
-from envharness.dumps.formats.steps import is_step
+from envharness.dumps.formats.steps import ACTIONS, is_step
 from envharness.dumps.messages import is_message
 from envharness.dumps.raw import Damage, Raw
 from envharness.dumps.values import Json, as_bool, as_number, as_text, pick
@@ -43,11 +43,14 @@ _STEP_NUMBERS = (
     "t",
 )
 _STEP_ONLY = ("error", "result", "status")
+_SUBSTANCE = (*ACTIONS, *FLAGS, "error", "agent_output", "response")
 _BATCH = 1000
 
 
 def row_format(row: Json) -> Format | None:
     """The format of the episode that this is one row of."""
+    if "action" in row and "source" not in row and "wait_for_response" not in row:
+        return CHAT if is_message(row) else STEPS
     if is_event(row):
         return OPENHANDS
     if is_message(row):
@@ -73,9 +76,6 @@ class Rows:
         self._batch_group = -1
         self._last_key: tuple[Any, ...] = ()
         self._last_step: float | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self._starts)
 
     def add(self, row: Json, kind: Format, raw: Raw) -> None:
         step = _step_number(row) if kind is STEPS else None
@@ -138,6 +138,8 @@ class Rows:
                     rows += pickle.loads(packed)
             if size > limits.RECORD_CHARACTERS:
                 yield Damage(str(limits.record_too_large()), place)
+            elif kind is STEPS and not any(pick(row, _SUBSTANCE) is not None for row in rows):
+                yield Damage("the row holds no action and no outcome", place)
             else:
                 yield kind, Raw(gathered(rows, kind), place)
 
@@ -163,10 +165,10 @@ def gathered(rows: list[Json], kind: Format) -> Json:
     if kind is STEPS and None not in (numbers := [_step_number(row) for row in rows]):
         rows = [rows[i] for i in sorted(range(len(rows)), key=lambda i: numbers[i] or 0)]
     record: Json = {}
-    for row in reversed(rows):
-        if len(record) == len(row) and None not in record.values() and record.keys() == row.keys():
-            continue
-        record = row | {key: value for key, value in record.items() if value is not None}
+    for row in rows:
+        record |= row
+    for key in [key for key, value in record.items() if value is None]:
+        record[key] = next((row[key] for row in rows[::-1] if row.get(key) is not None), None)
     if kind is CHAT:
         # A message's id and reward are its own.
         kept = {key: value for key, value in record.items() if key not in ("id", "uuid", "reward")}

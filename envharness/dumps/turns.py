@@ -2,11 +2,12 @@
 
 import re
 from functools import lru_cache
+from json.encoder import encode_basestring
 from typing import Any, TypeVar
 
 from envharness.core.calls import format_call, parse_call
-from envharness.core.records import Action, Observation, Record, Turn
-from envharness.dumps.values import as_text, parse_json, without_surrogates
+from envharness.core.records import Action, Observation, Record, Tool, Turn
+from envharness.dumps.values import Json, as_text, parse_json, without_surrogates
 
 _R = TypeVar("_R", bound=Record)
 
@@ -36,6 +37,7 @@ _set_values, _set_given, _set_extra, _set_private = (
 )
 _ACTION_FIELDS = set(Action.model_fields)
 _OBSERVATION_FIELDS = set(Observation.model_fields)
+_TOOL_FIELDS = set(Tool.model_fields)
 _TURN_FIELDS = set(Turn.model_fields)
 
 
@@ -59,7 +61,7 @@ def command(text: str) -> Action:
 
 
 def _command(text: str) -> Action:
-    text = text.strip()
+    text = text.replace("\xa0", " ").strip()
     # An escape in a Python literal can spell a lone surrogate.
     if (parsed := parse_call(text)) and _is_text(format_call(*parsed)):
         return _action(*parsed, text)
@@ -93,7 +95,7 @@ def tool_call(name: Any, arguments: Any) -> tuple[Action, bool]:
 
 
 def respond(text: str) -> Action:
-    return call("respond", {"text": text})
+    return _action("respond", {"text": text}, f"respond(text={encode_basestring(text)})")
 
 
 def shell(line: str) -> Action:
@@ -104,8 +106,20 @@ NO_ACTION = Action(text="")
 
 
 def observation(text: str, commands: list[str] | None = None) -> Observation:
-    values = {"text": text, "goal": "", "commands": commands, "tools": [], "data": {}}
+    values: Json = {"text": text, "goal": "", "commands": commands, "tools": [], "data": {}}
     return _unchecked(Observation, _OBSERVATION_FIELDS, values)
+
+
+def first_observation(
+    text: str, goal: str, commands: list[str] | None, tools: list[Tool]
+) -> Observation:
+    values: Json = {"text": text, "goal": goal, "commands": commands, "tools": tools, "data": {}}
+    return _unchecked(Observation, _OBSERVATION_FIELDS, values)
+
+
+def tool(name: str, description: str, parameters: Json) -> Tool:
+    values = {"name": name, "description": description, "parameters": parameters}
+    return _unchecked(Tool, _TOOL_FIELDS, values)
 
 
 def _reply(text: str) -> tuple[Observation, bool]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from envharness.core.records import Ending
 from envharness.dumps.conversations import converse
-from envharness.dumps.drafts import Context, Draft, error_text
+from envharness.dumps.drafts import Context, Draft, describe, error_text
 from envharness.dumps.messages import read_messages, read_tools, text_of
 from envharness.dumps.values import Json, as_bool, as_count, as_dict, as_number, as_text, dicts
 
@@ -53,7 +53,7 @@ def read(record: Json, context: Context) -> Draft:
         draft.ending = Ending.STEP_LIMIT if by_steps else Ending.TRUNCATED
     if error := error_text(record.get("error")):
         draft.stop(error, crashed=True)
-    return draft
+    return describe(draft, {})
 
 
 def _judge(draft: Draft, scores: Json) -> None:

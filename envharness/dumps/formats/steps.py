@@ -58,7 +58,9 @@ def _flat(step: Json) -> Json:
 
 
 def is_step(value: Any) -> bool:
-    return isinstance(value, dict) and not _flat(value).keys().isdisjoint(ACTIONS)
+    if not isinstance(value, dict):
+        return False
+    return "action" in value or not _flat(value).keys().isdisjoint(ACTIONS)
 
 
 def _holder(record: Json) -> Json:
@@ -163,7 +165,9 @@ def _turns(steps: list[Json], replies: list[str | None], columns: _Columns) -> l
     thought = ""
     for step, reply in zip(steps, replies, strict=True):
         action, reasoning, malformed = _action(step, columns)
-        thought = joined(thought, as_text(pick(step, columns.thought)) or reasoning)
+        if columns.thought:
+            reasoning = as_text(pick(step, columns.thought)) or reasoning
+        thought = joined(thought, reasoning) if thought else reasoning
         if action.name.lower() in ("think", "think:"):
             said = map(as_text, action.args.values() or [action.text[5:].strip(":[] ")])
             thought = joined(thought, *said)
@@ -179,6 +183,9 @@ def _turns(steps: list[Json], replies: list[str | None], columns: _Columns) -> l
 def _action(step: Json, columns: _Columns) -> tuple[Action, str, bool]:
     """The action, the reasoning beside it, and whether it is malformed."""
     given = pick(step, columns.action)
+    is_plain = isinstance(given, str) and not (columns.response or columns.arguments)
+    if is_plain and "<" not in given and "\n" not in given and not given.startswith("{"):
+        return command(given), "", False
     response = as_text(pick(step, columns.response))
     if isinstance(given, str) and given.startswith("{"):
         given = as_dict(given) or given

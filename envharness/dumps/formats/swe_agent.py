@@ -57,8 +57,6 @@ def read(record: Json, context: Context) -> Draft:
     ]
     stats = as_dict(lookup(record, "info.model_stats"))
     draft.spend(stats.get("tokens_sent"), stats.get("tokens_received"), stats.get("instance_cost"))
-    if draft.turns and draft.turns[-1].action.name == "submit":
-        draft.ending = Ending.TERMINATED
     return _finish(draft, record, context)
 
 
