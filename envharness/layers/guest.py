@@ -7,7 +7,6 @@ import dis
 import faulthandler
 import inspect
 import json
-import marshal
 import math
 import mmap
 import os
@@ -43,7 +42,6 @@ _INTROSPECTION = re.compile(
     r"\b(locals|vars|eval|exec|[gs]etattr|inspect|sys|gc|traceback|f_locals|(?!__init__)__\w+__)\b"
     rf"|\.({'|'.join(HOOKS)})\b"
 )
-_NO_STEP = dict.fromkeys(STEP_FIELDS) | {"intervention": None}
 _WARM_UP = """
 class WarmUp(Rules):
     def filter_action(self, action, state):
@@ -75,10 +73,8 @@ class Session:
 
     def __init__(self, cell: Cell | None) -> None:
         self._cell = cell
-        self._seen: Fields = dict.fromkeys(Observation.__pydantic_fields__) | {
-            "goal": "",
-            "tools": [],
-        }
+        self._seen: Fields = dict.fromkeys(Observation.__pydantic_fields__)
+        self._state_json = b"{}"
         self._memory_mb = 0
         # Given back when memory runs out, so that there is room to say so.
         self._reserve = mmap.mmap(-1, _RESERVE_MB << 20, flags=mmap.MAP_PRIVATE)
@@ -99,25 +95,24 @@ class Session:
         reading = [hook for hook in hooks if opaque or _reads_state(cls, hook)]
         return {"name": cls.__name__, "overridden": hooks, "reading_state": reading}
 
-    def start(self, seed: int, observation: Fields, state: Fields | None) -> Fields:
+    def start(self, seed: int, news: Fields) -> Fields:
         random.seed(seed + (1 << 32))  # Not the stream of `self.rng`.
-        given = self._observation(observation)
-        return differences(self._hooks.start(seed, given, _copies(state)), given)
+        given = self._observation(news)
+        return differences(self._hooks.start(seed, given, self._state), given)
 
-    def before(self, action: Fields, state: Fields | None) -> Fields:
+    def before(self, action: Fields) -> Fields:
         given = assembled(Action, action)
-        result = self._hooks.before(given, lambda: state or {})
+        result = self._hooks.before(given, self._state)
         return vars(result) if isinstance(result, Blocked) else differences(result, given)
 
-    def after(
-        self, action: Fields | None, observation: Fields, step: Fields, state: Fields | None
-    ) -> Fields:
-        given = assembled(Step, {"observation": self._observation(observation), **_NO_STEP, **step})
+    def after(self, action: Fields | None, news: Fields, step: Fields) -> Fields:
+        given = assembled(Step, step | {"observation": self._observation(news)})
         executed = None if action is None else assembled(Action, action)
-        result = self._hooks.after(executed, given, _copies(state))
+        result = self._hooks.after(executed, given, self._state)
         if result is given:
             return {}
-        edits = {n: v for n in STEP_FIELDS if (v := result.__dict__[n]) is not given.__dict__[n]}
+        before, now = vars(given), vars(result)
+        edits = {name: now[name] for name in STEP_FIELDS if now[name] is not before[name]}
         edits["observation"] = differences(result.observation, given.observation)
         return edits
 
@@ -127,10 +122,15 @@ class Session:
         self._seen = self._seen | news
         return assembled(Observation, self._seen)
 
+    def _state(self) -> Any:
+        return _decode(self._state_json)
+
     def answer(self, line: bytes) -> bytes:
         number = None
         try:
-            number, method, *arguments = _decode(line)
+            request, _, state = line[:-1].partition(b"\t")
+            self._state_json = state or self._state_json
+            number, method, *arguments = _decode(request)
             return _encode({"to": number, "result": getattr(self, method)(*arguments)})
         except BaseException as error:
             self._reserve.close()
@@ -157,14 +157,14 @@ def prepare(level: Level) -> None:
     global _cell
     for record in (Action, Blocked, Observation, Step, Tool):
         record.model_rebuild()
-    observation = Observation(text="a", tools=[Tool(name="a")]).model_dump()
-    action = {"name": "a", "args": {}, "text": "a"}
+    observation = Observation(text="a", tools=[Tool(name="a")])
+    action, step = Action(text="a"), Step(observation=observation)
     for _ in range(10):  # The interpreter specialises code that has run a few times.
         session = Session(None)
         session.answer(_encode([0, "load", _WARM_UP, {}, 0, 0, 0]))
-        session.answer(_encode([0, "start", 0, observation, {}]))
-        session.answer(_encode([0, "before", action, {}]))
-        session.answer(_encode([0, "after", action, observation, {}, {}]))
+        session.answer(_encode([0, "start", 0, observation]))
+        session.answer(_encode([0, "before", action]))
+        session.answer(_encode([0, "after", action, observation, step]))
     _cell = Cell(level)
 
 
@@ -209,14 +209,6 @@ def _reads_state(cls: type, hook: str) -> bool:
         used.argval == name or (isinstance(used.argval, tuple) and name in used.argval)
         for used in dis.get_instructions(function)
     )
-
-
-def _copies(state: Fields | None) -> Callable[[], Fields]:
-    """Two hooks may run on one request, and each gets its own `state`."""
-    if not state:
-        return dict
-    packed = marshal.dumps(state)
-    return lambda: marshal.loads(packed)
 
 
 def _place(error: BaseException) -> str:

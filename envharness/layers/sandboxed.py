@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from envharness.core.errors import InputError, RulesError, SandboxError, describe
-from envharness.core.records import Action, Blocked, Observation, Record, Step, Tool
+from envharness.core.records import Action, Blocked, Observation, Record, Step
 from envharness.layers import wire
 from envharness.layers.edits import Fields
 from envharness.layers.hooks import Hooks, State
@@ -93,16 +93,20 @@ class SandboxedHooks:
         if self._requests != 1 or self._link is None or self._link.inherited:
             self.load()
         reads = "on_reset" in self._reading_state or "filter_observation" in self._reading_state
-        arguments = seed, self._news(observation), state() if reads else None
-        return self._ask("start", arguments, wire.read_observation, observation)
+        arguments = seed, self._news(observation)
+        return self._ask(
+            "start", arguments, wire.read_observation, observation, state if reads else None
+        )
 
     def before(self, action: Action, state: State) -> Action | Blocked:
         if not self._requests:
             raise self._episode_over()
         if "filter_action" not in self.overridden:
             return action
-        arguments = vars(action), state() if "filter_action" in self._reading_state else None
-        return self._ask("before", arguments, wire.read_action, action)
+        reads = "filter_action" in self._reading_state
+        return self._ask(
+            "before", (vars(action),), wire.read_action, action, state if reads else None
+        )
 
     def after(self, action: Action | None, step: Step, state: State) -> Step:
         modifies = action is not None and "modify_transition" in self.overridden
@@ -111,46 +115,51 @@ class SandboxedHooks:
         reads = "filter_observation" in self._reading_state or (
             modifies and "modify_transition" in self._reading_state
         )
-        fields = vars(step)
         arguments = (
             vars(action) if modifies else None,
             self._news(step.observation),
-            {name: fields[name] for name in wire.STEP_FIELDS} if modifies else {},
-            state() if reads else None,
+            vars(step) | {"observation": None, "intervention": None},
         )
-        return self._ask("after", arguments, wire.read_step, step)
+        return self._ask("after", arguments, wire.read_step, step, state if reads else None)
 
     def close(self) -> None:
         link, self._link = self._link, None
         self._requests = self._history_bytes = 0
         self._history: list[bytes] = []
-        self._goal = ""
-        self._tools: list[Tool] = []
+        self._sent: Fields = {}
+        self._sent_state = b""
         if link:
             link.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_link": None, "_history": list(self._history)}
+        return {**vars(self), "_link": None, "_history": self._history[:], "_sent": {**self._sent}}
 
     def _news(self, observation: Observation) -> Fields:
-        """`observation` without the goal and the tools, if the worker has them already."""
-        fields = vars(observation).copy()
-        if fields["goal"] == self._goal:
-            del fields["goal"]
-        if fields["tools"] == self._tools:
-            del fields["tools"]
-        self._tools = list(observation.tools)
-        self._goal = observation.goal
-        return fields
+        """The fields of `observation` that the worker does not have yet."""
+        fields, sent = vars(observation), self._sent
+        news = {"text": fields["text"], "data": fields["data"]}
+        for name in ("goal", "commands", "tools"):
+            if name not in sent or sent[name] != fields[name]:
+                value = news[name] = fields[name]
+                sent[name] = None if value is None else value[:]
+        return news
 
     def _ask(
-        self, method: str, arguments: tuple[Any, ...], read: Callable[[Any, Any], T], given: Any
+        self,
+        method: str,
+        arguments: tuple[Any, ...],
+        read: Callable[[Any, Any], T],
+        given: Any,
+        state: State | None = None,
     ) -> T:
+        new_state = b""
+        if state and (encoded := wire.encode(state())) != self._sent_state:
+            new_state = self._sent_state = encoded
         try:
             link = self._link
             if link is None or link.inherited:
                 link = self._resume()
-            request = wire.encode_request([self._requests, method, *arguments])
+            request = b"%b\t%b\n" % (wire.encode([self._requests, method, *arguments]), new_state)
             reply = exchange(link, request, self._patience(method))
             result = read(wire.read_result(reply, self._requests), given)
         except BaseException as error:

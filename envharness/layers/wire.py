@@ -1,8 +1,9 @@
 """What crosses between SandboxedRules and its worker.
 
-A request is `[number, method, *arguments]`, for a method of `guest.Session`. The reply is
-`{"to": number, "result": ...}` or `{"to": number, "error": message}`. A goal and tools are sent
-only when they change, and a result holds only the fields that the hooks changed.
+A request is one line: `[number, method, *arguments]`, for a method of `guest.Session`, then a tab
+and the env's state. The reply is `{"to": number, "result": ...}` or `{"to": number, "error": ...}`.
+The state, goal, commands and tools are sent only when they change, and a result holds only the
+fields that the hooks changed.
 """
 
 import json
@@ -16,14 +17,15 @@ from envharness.core.records import Action, Blocked, Observation, Step
 from envharness.layers.edits import Fields, edited, edited_observation
 from envharness.sandbox.channel import BadReply, check_plain, printable
 
-STEP_FIELDS = ("reward", "terminated", "truncated", "refused", "info")
+STEP_FIELDS = frozenset({"reward", "terminated", "truncated", "refused", "info"})
 
 
-def encode_request(request: list[Any]) -> bytes:
+def encode(data: Any) -> bytes:
+    """JSON, with no tab or newline in it."""
     try:
-        return to_json(request, fallback=_as_plain) + b"\n"
+        return to_json(data, fallback=_as_plain)
     except ValueError:  # Lone surrogates, which only the slower encoder takes.
-        return json.dumps(request, default=_as_plain, skipkeys=True).encode() + b"\n"
+        return json.dumps(data, default=_as_plain, skipkeys=True).encode()
 
 
 def _as_plain(value: Any) -> Any:
@@ -43,9 +45,9 @@ def read_result(reply: Fields, number: int) -> Any:
 
 def read_action(result: Any, proposed: Action) -> Action | Blocked:
     """Like the other readers, it raises `BadReply` or `ValidationError` for any bad result."""
-    fields = _fields(result)
-    if not fields:
+    if result == {}:
         return proposed
+    fields = _fields(result)
     if "reason" in fields:
         if fields.keys() != {"reason"}:
             raise BadReply("it is both an action and a block")
@@ -58,11 +60,11 @@ def read_observation(result: Any, original: Observation) -> Observation:
 
 
 def read_step(result: Any, original: Step) -> Step:
-    fields = _fields(result)
-    if not fields:
+    if result == {}:
         return original
+    fields = _fields(result)
     edits = fields.pop("observation", {})
-    if type(edits) is not dict or not fields.keys() <= set(STEP_FIELDS):
+    if type(edits) is not dict or not STEP_FIELDS.issuperset(fields):
         raise BadReply("it is not a step")
     if fields:
         checked = Step.model_validate({"observation": original.observation, **fields}, strict=True)
@@ -74,6 +76,5 @@ def read_step(result: Any, original: Step) -> Step:
 def _fields(result: Any) -> Fields:
     if type(result) is not dict:
         raise BadReply("its result is not an object")
-    if result:
-        check_plain(result)
+    check_plain(result)
     return result
