@@ -1,4 +1,5 @@
 import re
+from typing import ClassVar
 
 from envharness import Rules
 
@@ -8,12 +9,14 @@ class Lids(Rules):
 
     A lid only hides. An agent that knows what is under it can still take it.
 
-    receptacles: the surfaces, such as ["shelf 2"] (default: every shelf, table and countertop).
+    receptacles: the surfaces, such as ["shelf 2"]. If empty: every shelf, table and countertop.
     """
+
+    defaults: ClassVar = {"receptacles": []}
 
     def on_reset(self, state):
         usual = [name for name in state["receptacles"] if re.search("shelf|table|counter", name)]
-        self.lidded = set(self.params.get("receptacles", usual))
+        self.lidded = set(self.params["receptacles"] or usual)
         self.lifted = set()
         self.handling = None
 

@@ -20,6 +20,7 @@ from envharness.envs.alfworld.text import read_task, sort_of
 MOST_OPPORTUNITIES = 4
 _SPARE_STEPS = 8
 """Left over in a rehearsal, for what Rules will cost."""
+_LONG_ENOUGH = 100
 Layers = list[dict[str, Any]]
 Arrange = Callable[[Stage, int], Iterator[Stage]]
 """Arrangements to try, given how many opportunities are wanted."""
@@ -102,7 +103,8 @@ def _scattered(stage: Stage, wanted: int) -> Iterator[Stage]:
 
 def _with_a_placement(stage: Stage, wanted: int) -> Iterator[Stage]:
     """A task that needs no placement gets one: the agent starts with its hands full."""
-    if stage.task.destination:
+    plain = stage.rehearse(_LONG_ENOUGH)
+    if plain and plain.opportunities[Flaw.WRONG_VERB]:
         yield stage
         return
     for thing in stage.movable():

@@ -75,7 +75,7 @@ def _with_start(trace: Trace) -> list[Moment]:
 def _wrong_object(trace: Trace, task: Task) -> Iterator[Sighting]:
     for step, thing, _ in _done(trace, Verb.TAKE):
         if sort_of(thing) != task.target:
-            yield Sighting(step, f"takes {thing}, but the task asks for a {task.target}")
+            yield Sighting(step, f"takes {thing}, but the target is {task.target}")
 
 
 def _skipped_treatment(trace: Trace, task: Task) -> Iterator[Sighting]:
@@ -98,7 +98,7 @@ def _unopened_container(trace: Trace, task: Task) -> Iterator[Sighting]:
             yield Sighting(moment.step, f"{place} is closed")
         for view in moment.report.views if searching and not moment.held else ():
             if view.place not in cited and _walks_away(trace, moment, view.place):
-                note = f"leaves {view.place} closed while it still needs a {task.target}"
+                note = f"leaves {view.place} closed with the {task.target} still to find"
                 yield Sighting(max(moment.step, 1), note)
             cited.add(view.place)
 
@@ -137,7 +137,7 @@ def _forgotten_second(trace: Trace, task: Task) -> Iterator[Sighting]:
     memory = trace.memory
     unvisited = set(memory.room) - memory.contents.keys() - memory.closed
     if unvisited and not any(moment.new_places for moment in later[-_IDLE_STEPS:]):
-        yield Sighting(step, f"it stops searching with {len(unvisited)} receptacles unvisited")
+        yield Sighting(step, f"it ends up looking nowhere new, with {len(unvisited)} places left")
 
 
 def _split_pair(trace: Trace, task: Task) -> Iterator[Sighting]:

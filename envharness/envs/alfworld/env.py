@@ -158,6 +158,19 @@ steps: the steps that the agent has taken."""
     def __repr__(self) -> str:
         return f"AlfWorld(split={self.split!r}, engine={self.engine!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Engines hold functions and pipes, so a copy loads its game and plays it again."""
+        fields = vars(self) | dict.fromkeys(("_official", "_playing", "_world", "_loaded"))
+        game = self._loaded if self._playing else None
+        return {"fields": fields, "game": game and (game.task, game.path)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state["fields"])
+        if state["game"]:
+            self.restore(
+                _Snapshot(_load(*state["game"]), tuple(self._history), self.steps_taken, None)
+            )
+
     def hidden_world(self) -> World:
         """A copy of the true state, answers included. For solvers and tests, never for agents."""
         self._running()
@@ -270,7 +283,9 @@ steps: the steps that the agent has taken."""
         if self._world and self.engine == "fast":
             self._playing = self._world
         else:
-            self._official = self._official or _official_engine(loaded)
+            self._official = self._official or _official_engine(
+                loaded if self.engine == "fast" else None
+            )
             if self.engine == "fast" and loaded is not self._loaded:
                 _log.warning("%s runs on the slow official engine: %s.", loaded.task, loaded.game)
             self._official.reset(loaded.file)

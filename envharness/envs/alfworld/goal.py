@@ -67,7 +67,7 @@ class _Shape:
             case ["not", ["=", str(left), str(right)]] if left in bound and right in bound:
                 yield Atom(UNEQUAL, (bound[left], bound[right]))
             case [str(name), *words] if self._fits(name, words, bound):
-                yield Atom(name, tuple(bound.get(word, word) for word in words))
+                yield Atom(name, tuple(bound.get(word, word) for word in map(str, words)))
             case _:
                 raise UnsupportedGame(f"its goal holds {str(formula)[:80]}")
 

@@ -23,7 +23,8 @@ from envharness.envs.alfworld.text import (
 
 _OPENINGS = ("Welcome to TextWorld, ALFRED", "You are in the middle of a room. Looking quickly")
 _SYNONYM = re.compile(
-    r"(?:pick up|grab|wash|rinse|turn on|switch on|toggle|walk to|move to) (?:the )?[a-z]+ \d"
+    r"(?:pick up|grab|wash|rinse|walk to|move to) (?:the )?[a-z]+ \d"
+    r"|(?:turn on|switch on|toggle) (?:the )?[a-z]*lamp"
     r"|(?:examine|look at) [a-z]+ \d+ (?:with|under) [a-z]*lamp"
 )
 
@@ -76,7 +77,7 @@ def is_alfworld(episode: Episode) -> bool:
 def trace_of(episode: Episode) -> Trace:
     first = episode.first
     text = first.text if first else ""
-    task = first and (read_task(first.goal) or read_task(task_sentence(text)))
+    task = read_task(first.goal if first else "") or read_task(task_sentence(text))
     reader = _Reader(logged_dialect(episode))
     start = read_report(_without_examples(text))
     reader.learn(None, start)
