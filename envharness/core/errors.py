@@ -43,8 +43,9 @@ class ProviderError(EnvHarnessError):
 
     source = "provider"
 
-    def __init__(self, message: str, usage: Usage | None = None) -> None:
+    def __init__(self, message: str, usage: Usage | None = None, was_reply: bool = False) -> None:
         super().__init__(message)
+        self.was_reply = was_reply  # The provider did answer, so asking again may work.
         self.usage = usage or Usage()  # A useless reply is still paid for.
 
 

@@ -43,8 +43,11 @@ class HasScriptedAgent(Protocol):
 
 @runtime_checkable
 class HasAnswers(Protocol):
-    def answers(self) -> list[str]:
-        """Texts that would give the present task away, for the gate that looks for leaks."""
+    def answers(self) -> Sequence[str | tuple[str, ...]]:
+        """What would give the present task away, for the gate that looks for leaks.
+
+        A tuple leaks when all of its parts stand in one sentence, such as a thing and its place.
+        """
 
 
 @runtime_checkable

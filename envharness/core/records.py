@@ -266,6 +266,10 @@ class Finding(Record):
     kind: Literal["cause", "symptom", "pattern", "model"] = "cause"
     in_successes: int = 0
     """How many successful episodes show it too."""
+    in_unknown: int = 0
+    """How many episodes with no outcome show it."""
+    explains: float = 0.0
+    """The failures put down to it, after chance and earlier causes have had their share."""
     gap: float = 0.0
     """Its share of the failures minus its share of the successes."""
     interval: tuple[float, float] = (-1.0, 1.0)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,7 +19,7 @@ from pydantic import (
 from envharness.core.env import Env
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Record
-from envharness.core.registry import is_known, make
+from envharness.core.registry import EnvFactory, env_factory, is_known, make, register
 from envharness.layers.library import ComponentRules
 from envharness.layers.link import Link
 from envharness.layers.rules import Rules
@@ -172,6 +174,11 @@ class StackSpec(PartSpec):
     def data(self) -> dict[str, Any]:
         return {"version": STACK_VERSION, **self.model_dump(exclude_defaults=True)}
 
+    def builder(self) -> Callable[[], Env]:
+        """`build`, for a worker, which knows only the envs that are installed."""
+        names = {part.env.name for part in self.parts() if is_known(part.env.name)}
+        return functools.partial(_build_with, {name: env_factory(name) for name in names}, self)
+
     def bare(self) -> StackSpec:
         """Only what is played."""
         return self.model_copy(update={"witness": None, "rigged": None})
@@ -180,3 +187,9 @@ class StackSpec(PartSpec):
         """The same for two stacks that play the same."""
         played = self.bare().model_dump_json(exclude_defaults=True)
         return hashlib.blake2b(played.encode(), digest_size=6).hexdigest()
+
+
+def _build_with(factories: dict[str, EnvFactory], spec: StackSpec) -> Env:
+    for name, factory in factories.items():
+        register(name, factory)
+    return spec.build()

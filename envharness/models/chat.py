@@ -106,9 +106,7 @@ class ChatModel:
         settings = self.settings
         is_local = settings.api_base and self.name.startswith("openai/")
         if is_local and not os.environ.get("OPENAI_API_KEY"):
-            request["api_key"] = (
-                "none"  # The client insists on one, though a local server does not.
-            )
+            request["api_key"] = "none"  # The client insists on one.
         attempt = 0
         while True:
             self._pacer.wait_turn()
@@ -148,7 +146,7 @@ class ChatModel:
     def _completion(self, response: Any) -> Completion:
         usage = self._usage(response)
         if not response.choices:
-            raise ProviderError(f"{self.name} returned no choices.", usage)
+            raise ProviderError(f"{self.name} returned no choices.", usage, was_reply=True)
         choice = response.choices[0]
         calls = [
             ToolCall(id=c.id or "call", name=c.function.name or "", arguments=c.function.arguments)
@@ -162,7 +160,7 @@ class ChatModel:
                     f"nothing, having spent its {self.settings.max_reply_tokens} tokens "
                     "(finish_reason: length), perhaps on reasoning. Raise --max-reply-tokens."
                 )
-            raise ProviderError(f"{self.name} returned {cause}", usage)
+            raise ProviderError(f"{self.name} returned {cause}", usage, was_reply=True)
         return Completion(text=text, tool_calls=calls, usage=usage, cut_off=cut_off)
 
     def _usage(self, response: Any) -> Usage:

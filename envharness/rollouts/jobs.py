@@ -152,7 +152,7 @@ class Player:
         except (Exception, SystemExit) as error:
             source = error.source if isinstance(error, EnvHarnessError) else None
             return job.failed(source or running, describe(error))
-        episode = play(env, agent, job.task, job.seed, **job.labels())
+        episode = play(env, agent, job.task, job.seed).model_copy(update=job.labels())
         if episode.error and episode.error.source == "env":
             self.close()  # It may be left in any state.
         return Played.of(episode)

@@ -25,8 +25,8 @@ from envharness.core.secrets import without_secrets
 EpisodeLoop = Generator[Observation, str | Action | Reply, Episode]
 
 
-def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any) -> EpisodeLoop:
-    """Yields observations, is sent actions, and returns the `Episode`, with `labels` as fields.
+def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoop:
+    """Yields observations, is sent actions, and returns the `Episode`.
 
     Throw an agent's exception in. Any fault becomes an error episode that keeps its steps so
     far, except an `InputError`: no other episode would fare better, so it is raised.
@@ -76,7 +76,8 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any
         if isinstance(error, ProviderError):
             usage += error.usage
     return Episode(
-        **{"id": f"{task}#{seed}", **labels, **result},
+        **result,
+        id=f"{task}#{seed}",
         task=task or "",
         seed=seed,
         turns=turns,
@@ -85,11 +86,11 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0, **labels: Any
     )
 
 
-def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0, **labels: Any) -> Episode:
+def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:
     """Play one episode. An async agent gets an event loop of its own."""
     if inspect.iscoroutinefunction(agent.act):
-        return _run_coroutine(lambda: play_async(env, agent, task, seed, **labels))
-    loop = episode_loop(env, task, seed, **labels)
+        return _run_coroutine(lambda: play_async(env, agent, task, seed))
+    loop = episode_loop(env, task, seed)
     try:
         observation = next(loop)
         while True:
@@ -103,11 +104,9 @@ def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0, **label
         return finished.value  # type: ignore[no-any-return]
 
 
-async def play_async(
-    env: Env, agent: Agent, task: str | None = None, seed: int = 0, **labels: Any
-) -> Episode:
+async def play_async(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:
     """`play`, for many episodes on one event loop. Each needs its own env."""
-    loop = episode_loop(env, task, seed, **labels)
+    loop = episode_loop(env, task, seed)
     try:
         observation = next(loop)
         while True:

@@ -9,7 +9,7 @@ from typing import Any
 
 from envharness.core.codec import decode_episode
 from envharness.core.errors import EnvHarnessError, InputError
-from envharness.core.records import Episode
+from envharness.core.records import Episode, Usage
 from envharness.rollouts.folder import claimed, open_for_appending, whole_lines
 from envharness.rollouts.jobs import Played
 from envharness.rollouts.tally import Tally
@@ -31,6 +31,8 @@ class RunStore:
             if episode and episode.id not in self._offsets:
                 self._offsets[episode.id] = offset
                 self.tally.add(Played.of(episode, line))
+        for _, _, episode in _decoded_lines(path.with_name(RETRIED)):
+            self.tally.usage += episode.usage if episode else Usage()  # They were paid for.
 
     @staticmethod
     @contextlib.contextmanager

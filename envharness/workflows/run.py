@@ -163,7 +163,7 @@ def _line_up(
         build, pinned = Recipe.of(source).build, None if tasks else source.task
         env_name, description = env_spec(base_envs(source)[0])["name"], _described(source)
     else:
-        build, pinned = source.build, source.task
+        build, pinned = source.builder(), source.task
         env_name, description = source.env.name, source.bare().data()
     try:
         with build() as built:

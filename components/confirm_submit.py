@@ -1,0 +1,20 @@
+from envharness import Blocked, Rules
+
+
+class ConfirmSubmit(Rules):
+    """The first attempts to finish are turned back, with a request to check the work.
+
+    times: how many.
+    verbs: the names of the actions that finish.
+    """
+
+    defaults = {"times": 1, "verbs": ["submit", "finish", "answer", "stop"]}
+
+    def on_reset(self, state):
+        self.turned_back = 0
+
+    def filter_action(self, action, state):
+        if action.name not in self.params["verbs"] or self.turned_back >= self.params["times"]:
+            return action
+        self.turned_back += 1
+        return Blocked("Not yet. Check that every part of the task is done, then finish again.")

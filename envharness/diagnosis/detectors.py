@@ -1,0 +1,191 @@
+"""Failure modes that can be seen in any env."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from envharness.core.protocols import Detector, Sighting
+from envharness.core.records import Action, Ending, Episode, Observation, Turn
+
+_STALE_STEPS = 6
+"""So many steps in a row that each repeat an earlier action and its reply make a loop."""
+
+_MALFORMED = re.compile(
+    r"invalid (action|command|tool|argument|json|format)|unknown (action|command|tool|function)"
+    r"|not a (valid|call)|format error|could not parse|command not found|unexpected keyword"
+    r"|missing \d* ?required|exactly one (action|command)|syntax ?error",
+    re.IGNORECASE,
+)
+_ENDS_THE_TASK = {"submit", "finish", "stop", "answer", "final_answer", "give_up", "exit", "done"}
+_SUBMITTING_COMMAND = re.compile(r"COMPLETE_TASK_AND_SUBMIT|FINAL_OUTPUT|^\s*submit\s*$")
+_GIVING_UP = re.compile(
+    r"\bI (give up|cannot|can't|can not|am unable to|was unable to|could not|couldn't) "
+    r"(complete|finish|solve|find|fix|do)\b|\bI give up\b",
+    re.IGNORECASE,
+)
+_EDITING_WORD = re.compile(r"edit|write|create|insert|replace|patch|update|delete|append")
+_EDITING_COMMAND = re.compile(r"\bsed -i|\bcat\b[^|\n]*>|\btee\b|\bgit apply\b|^\s*(edit|patch)\b")
+_ID_KEY = re.compile(r"(^|_)ids?$")
+_BRACKETED_TARGET = re.compile(r"\s*(?:click|select|choose|open)\[(.+)\]\s*", re.IGNORECASE)
+_NO_SUCH_FILE = re.compile(r"([\w./-]{3,200})'?: No such file or directory")
+
+
+def loop(episode: Episode) -> list[Sighting]:
+    first_seen: dict[tuple[str, str], int] = {}
+    sightings: list[Sighting] = []
+    stale = 0
+    for step, turn in enumerate(episode.turns, 1):
+        # The env's own reply, so that a layer's noise does not make old steps look new.
+        key = turn.action.text, (turn.env_observation or turn.observation).text
+        stale = stale + 1 if first_seen.setdefault(key, step) != step else 0
+        if stale == _STALE_STEPS:
+            note = f"From here, {_STALE_STEPS} steps in a row repeat earlier steps."
+            sightings.append(Sighting(step - stale + 1, note))
+    return sightings
+
+
+def repeated_failure(episode: Episode) -> list[Sighting]:
+    """Retrying until it works is sound, so only an action that never works again counts."""
+    failed_at: dict[str, list[int]] = {}
+    for step, turn in enumerate(episode.turns, 1):
+        if turn.refused:
+            failed_at.setdefault(turn.action.text, []).append(step)
+        elif failed_at:
+            failed_at.pop(turn.action.text, None)
+    again = sorted((steps[1], steps[0]) for steps in failed_at.values() if len(steps) > 1)
+    return [Sighting(step, f"It had failed at step {first}.") for step, first in again]
+
+
+def invalid_action(episode: Episode) -> list[Sighting]:
+    return [
+        Sighting(step)
+        for step, before, turn in _with_previous(episode)
+        if turn.refused and _is_invalid(turn, before)
+    ]
+
+
+def _is_invalid(turn: Turn, before: Observation | None) -> bool:
+    action = turn.action
+    if before and before.commands is not None:
+        return action.text.strip() not in before.commands
+    if before and before.tools and all(tool.name != action.name for tool in before.tools):
+        return True
+    return not action.text.strip() or bool(_MALFORMED.search(turn.observation.text, 0, 300))
+
+
+def ignored_error(episode: Episode) -> list[Sighting]:
+    sightings, tried_later = [], set()
+    for step in range(len(episode.turns), 0, -1):
+        turn = episode.turns[step - 1]
+        kind = verb(turn.action)
+        if turn.refused and kind and tried_later and kind not in tried_later:
+            sightings.append(Sighting(step, f"It never tried `{kind}` again."))
+        tried_later.add(kind)
+    return sightings[::-1]
+
+
+def unseen_reference(episode: Episode) -> list[Sighting]:
+    if episode.first is None:
+        return []  # Anything might have been in the opening text.
+    texts = [episode.first.text, episode.first.goal]
+    sightings = []
+    for step, turn in enumerate(episode.turns, 1):
+        for name in _references(turn):
+            if not any(name in text or name.lower() in text.lower() for text in reversed(texts)):
+                sightings.append(Sighting(step, f"{name[:80]!r} had not appeared before."))
+                break
+        texts.append(turn.observation.text)
+    return sightings
+
+
+def _references(turn: Turn) -> Iterator[str]:
+    """The names in an action that it could only have had from the env."""
+    if turn.action.args:
+        yield from _ids_in(turn.action.args)
+    elif target := _BRACKETED_TARGET.fullmatch(turn.action.text):
+        yield target[1]
+    reply = turn.observation.text[:1000] if turn.refused else ""
+    missing = _NO_SUCH_FILE.search(reply) if "No such file" in reply else None
+    if missing and missing[1] in turn.action.text:
+        yield missing[1].rstrip("/").rsplit("/", 1)[-1]
+
+
+def _ids_in(args: dict[str, Any]) -> Iterator[str]:
+    for key, value in args.items():
+        if key.endswith(("id", "ids")) and _ID_KEY.search(key):
+            yield from (
+                v for v in (value if isinstance(value, list) else [value]) if type(v) is str
+            )
+
+
+def early_stop(episode: Episode) -> list[Sighting]:
+    turns = episode.turns
+    if not turns or not (_submits(turns[-1].action) or turns[-1].action.name == "respond"):
+        return []
+    if _GIVING_UP.search(f"{turns[-1].thought[-2000:]} {turns[-1].action.text[:2000]}"):
+        return [Sighting(len(turns), "It says that it cannot go on.")]
+    if len(turns) > 1 and turns[-2].refused:
+        return [Sighting(len(turns), "The step before it had failed.")]
+    if len(turns) == 1 and episode.first and episode.first.tools:
+        return [Sighting(1, "It used no tool first.")]
+    return []
+
+
+def unchecked_submit(episode: Episode) -> list[Sighting]:
+    turns = episode.turns
+    if len(turns) > 1 and _submits(turns[-1].action) and _edits(turns[-2].action):
+        return [Sighting(len(turns), "The step before it changed something.")]
+    return []
+
+
+def out_of_steps(episode: Episode) -> list[Sighting]:
+    ran_out = episode.turns and episode.ending in (Ending.STEP_LIMIT, Ending.TRUNCATED)
+    return [Sighting(len(episode.turns))] if ran_out else []
+
+
+def verb(action: Action) -> str:
+    """The kind of an action: its tool, its first word, or the program that a shell runs."""
+    command = action.args.get("command") if action.args else None
+    if isinstance(command, str):
+        words = command[:200].split("\n", 1)[0].rsplit("&&", 1)[-1].split(None, 1)
+        return f"{action.name} {words[0][:30]}" if words else action.name
+    return action.name.split("[", 1)[0][:40]
+
+
+def _submits(action: Action) -> bool:
+    command = str(action.args.get("command", ""))
+    return verb(action).lower() in _ENDS_THE_TASK or bool(_SUBMITTING_COMMAND.search(command))
+
+
+def _edits(action: Action) -> bool:
+    command = action.args.get("command")
+    if not isinstance(command, str):
+        return bool(_EDITING_WORD.search(action.name))
+    if " " not in command:  # An editor tool's subcommand.
+        return bool(_EDITING_WORD.search(command))
+    return bool(_EDITING_COMMAND.search(command, 0, 500))
+
+
+def _with_previous(episode: Episode) -> Iterator[tuple[int, Observation | None, Turn]]:
+    before = episode.first
+    for step, turn in enumerate(episode.turns, 1):
+        yield step, before, turn
+        before = turn.observation
+
+
+GENERAL_DETECTORS = (
+    Detector("loop", "The agent goes round the same actions, and learns nothing new.", loop),
+    Detector("repeated_failure", "The agent repeats an action that has failed.", repeated_failure),
+    Detector("invalid_action", "The agent sends an invalid or malformed action.", invalid_action),
+    Detector("ignored_error", "An action fails, and the agent goes on without it.", ignored_error),
+    Detector(
+        "unseen_reference", "The agent acts on something that it has never seen.", unseen_reference
+    ),
+    Detector("early_stop", "The agent stops before the work is done.", early_stop),
+    Detector(
+        "unchecked_submit",
+        "The agent submits straight after a change, without checking it.",
+        unchecked_submit,
+    ),
+    Detector("out_of_steps", "The agent runs out of steps.", out_of_steps, kind="symptom"),
+)

@@ -1,0 +1,120 @@
+"""Mines short sequences of actions that separate failures from successes, for unnamed modes."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+
+from envharness.core.records import Episode, Evidence, Finding, Outcome
+from envharness.diagnosis.contrast import MIN_EPISODES, Contrast, Population, quote
+from envharness.diagnosis.detectors import verb
+
+MAX_PATTERNS_TRACKED = 20_000
+MAX_PATTERNS_SHOWN = 3
+_SAME_EPISODES = 0.8
+"""A pattern adds nothing if one better finding already covers this share of its failures."""
+_FAILED = " (fails)"
+
+Pattern = tuple[str, ...]
+
+
+class PatternMiner:
+    def __init__(self) -> None:
+        self._members: dict[Pattern, array[int]] = {}
+        self._evidence: dict[Pattern, list[Evidence]] = {}
+        self._last_steps: dict[int, Evidence] = {}
+        self._with_steps = array("I")
+
+    def add(self, number: int, episode: Episode) -> None:
+        if not episode.turns:
+            return
+        self._with_steps.append(number)
+        failed = episode.outcome is Outcome.FAILURE
+        if failed and len(self._last_steps) < 500:
+            self._last_steps[number] = quote(episode, len(episode.turns), "Its last step.")
+        for pattern, step in _patterns(episode).items():
+            if (members := self._members.get(pattern)) is None:
+                if len(self._members) >= MAX_PATTERNS_TRACKED:
+                    continue
+                members = self._members[pattern] = array("I")
+                self._evidence[pattern] = []
+            members.append(number)
+            if failed and len(self._evidence[pattern]) < 2:
+                self._evidence[pattern].append(quote(episode, step))
+
+    def findings(self, population: Population, named: Sequence[Finding]) -> list[Finding]:
+        """Confident patterns only, allowing for how many were tried."""
+        candidates = {p: m for p, m in self._members.items() if len(m) >= MIN_EPISODES}
+        z = NormalDist().inv_cdf(1 - 0.025 / max(1, len(candidates)))
+        covered = [(set(f.episodes), f.gap) for f in named if f.confident and f.kind == "cause"]
+        found: list[Finding] = []
+        ranked = sorted(self._contrasts(population, candidates, z), key=lambda c: -c[2].interval[0])
+        for pattern, is_absence, contrast in ranked:
+            ids = [population.ids[number] for number in contrast.failed]
+            if any(
+                len(others.intersection(ids)) >= _SAME_EPISODES * len(ids)
+                and gap >= _SAME_EPISODES * contrast.gap
+                for others, gap in covered
+            ):
+                continue
+            if evidence := self._quotes(pattern, is_absence, contrast):
+                covered.append((set(ids), contrast.gap))
+                found.append(_finding(pattern, is_absence, contrast, ids, evidence))
+            if len(found) == MAX_PATTERNS_SHOWN:
+                break
+        return found
+
+    def _contrasts(
+        self, population: Population, candidates: dict[Pattern, "array[int]"], z: float
+    ) -> Iterator[tuple[Pattern, bool, Contrast]]:
+        failures = population.totals[Outcome.FAILURE] or 1
+        successes = population.totals[Outcome.SUCCESS] or 1
+        weight = {Outcome.FAILURE: 1 / failures, Outcome.SUCCESS: -1 / successes}
+        weights = [weight.get(outcome, 0.0) for outcome in population.outcomes]
+        gaps = {p: sum(map(weights.__getitem__, members)) for p, members in candidates.items()}
+        # The full contrast is slow, so it is worked out only where the plain gap is widest.
+        for pattern in sorted(gaps, key=lambda p: (-round(abs(gaps[p]), 6), len(p), p))[:60]:
+            is_absence = gaps[pattern] < 0
+            if is_absence and (len(pattern) > 1 or pattern[0].endswith(_FAILED)):
+                continue
+            members: Sequence[int] = candidates[pattern]
+            if is_absence:
+                members = sorted(set(self._with_steps).difference(members))
+            if (contrast := population.contrast(members, z)).confident:
+                yield pattern, is_absence, contrast
+
+    def _quotes(self, pattern: Pattern, is_absence: bool, contrast: Contrast) -> list[Evidence]:
+        if is_absence:
+            return [self._last_steps[n] for n in contrast.failed if n in self._last_steps][:2]
+        return self._evidence[pattern]
+
+
+def _patterns(episode: Episode) -> dict[Pattern, int]:
+    """Each run of one to three kinds of action, and the step at which it first starts."""
+    kinds = [verb(turn.action) + _FAILED * turn.refused for turn in episode.turns]
+    steps = range(len(kinds), 0, -1)
+    first: dict[Pattern, int] = {}
+    for length in (1, 2, 3):
+        runs = list(zip(*(kinds[offset:] for offset in range(length)), strict=False))
+        first.update(zip(reversed(runs), steps[length - 1 :], strict=False))
+    return first
+
+
+def shows_pattern(episode: Episode, mode: str) -> bool:
+    return tuple(mode.removeprefix("pattern:").split(" > ")) in _patterns(episode)
+
+
+def _finding(
+    pattern: Pattern, is_absence: bool, contrast: Contrast, ids: list[str], evidence: list[Evidence]
+) -> Finding:
+    words = ", then ".join(
+        f"`{kind.removesuffix(_FAILED)}`" + " (which fails)" * kind.endswith(_FAILED)
+        for kind in pattern
+    )
+    return Finding(
+        mode=f"{'never' if is_absence else 'pattern'}:{' > '.join(pattern)}",
+        summary=f"The agent {'never gets to use' if is_absence else 'uses'} {words}.",
+        episodes=ids,
+        evidence=evidence,
+        kind="symptom" if is_absence else "pattern",
+        **contrast.finding_fields(),
+    )

@@ -1,0 +1,165 @@
+"""Streams episodes through the detectors, and ranks what they find."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from envharness.core.protocols import Detector
+from envharness.core.records import Episode, Evidence, Finding, Outcome
+from envharness.diagnosis.contrast import MIN_EPISODES, Contrast, Population, quote
+from envharness.diagnosis.expertise import Expertise
+from envharness.diagnosis.patterns import PatternMiner
+from envharness.diagnosis.result import Diagnosis
+from envharness.layers.catalog import components_for
+
+EVIDENCE_PER_FINDING = 3
+
+
+@dataclass
+class _Mode:
+    detector: Detector
+    env: str
+    first_steps: dict[int, int] = field(default_factory=dict)
+    """By episode number."""
+    evidence: dict[Outcome, list[Evidence]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Diagnoser:
+    def __init__(self, env: str | None = None) -> None:
+        self.population = Population()
+        self.by_task_type: dict[str, Counter[Outcome]] = defaultdict(Counter)
+        self.without_steps = 0
+        self._expertise = Expertise(env)
+        self._modes: dict[str, _Mode] = {}
+        self._patterns = PatternMiner()
+
+    def add(self, episode: Episode) -> dict[str, list[int]]:
+        """Returns the steps at which the episode shows each mode. An error is only counted."""
+        number, outcome = self.population.add(episode), episode.outcome
+        self.by_task_type[episode.task_type][outcome] += 1
+        if outcome is Outcome.ERROR:
+            return {}
+        self.without_steps += not episode.turns
+        self._patterns.add(number, episode)
+        env, marks = self._expertise.env_of(episode), {}
+        for detector, sightings in self._expertise.sightings(episode, env):
+            if (mode := self._modes.get(detector.mode)) is None:
+                mode = self._modes[detector.mode] = _Mode(detector, env)
+            marks[detector.mode] = [sighting.step for sighting in sightings]
+            first = min(sightings, key=lambda sighting: sighting.step)
+            mode.first_steps[number] = first.step
+            if len(mode.evidence[outcome]) < EVIDENCE_PER_FINDING:
+                mode.evidence[outcome].append(quote(episode, first.step, first.note))
+        return marks
+
+    def findings(self) -> list[Finding]:
+        """Best first: the agent's causes, mined patterns, symptoms, then the env's faults."""
+        contrasts = {
+            name: self.population.contrast(mode.first_steps) for name, mode in self._modes.items()
+        }
+        explained = self._share_out(contrasts)
+        has_failures = self.population.totals[Outcome.FAILURE] > 0
+        named = [
+            self._finding(self._modes[name], contrast, explained[name])
+            for name, contrast in contrasts.items()
+            if (contrast.failed and (contrast.gap > 0 or self._modes[name].detector.blame == "env"))
+            or (not has_failures and contrast.in_unknown)
+        ]
+        return ranked([*named, *self._patterns.findings(self.population, named)])
+
+    def _share_out(self, contrasts: dict[str, Contrast]) -> dict[str, float]:
+        """Each failure goes to its modes in the order that they arose, by their specificity.
+
+        So a loop that follows a wrong pick-up counts for little, and so does a slip that is as
+        common in successes.
+        """
+        arisen = defaultdict(list)
+        for name, contrast in contrasts.items():
+            mode = self._modes[name]
+            is_symptom = mode.detector.kind == "symptom"
+            for number in contrast.failed:
+                order = is_symptom, not contrast.confident, mode.first_steps[number]
+                arisen[number].append((*order, -contrast.gap, name))
+        explained: dict[str, float] = defaultdict(float)
+        for modes in arisen.values():
+            left = 1.0
+            for *_, name in sorted(modes):
+                share = left * contrasts[name].specificity
+                explained[name] += share
+                # The env's fault is no excuse for what the agent then does about it.
+                left -= share * (self._modes[name].detector.blame == "agent")
+        return explained
+
+    def _finding(self, mode: _Mode, contrast: Contrast, explained: float) -> Finding:
+        detector = mode.detector
+        return Finding(
+            mode=detector.mode,
+            summary=detector.summary,
+            episodes=[self.population.ids[number] for number in contrast.failed],
+            evidence=mode.evidence[Outcome.FAILURE] or mode.evidence[Outcome.UNKNOWN],
+            blame=detector.blame,
+            kind=detector.kind,
+            explains=explained,
+            components=[
+                component.name
+                for component in components_for(mode.env)
+                if detector.mode in component.modes and not component.eases
+            ],
+            **contrast.finding_fields(),
+        )
+
+    def diagnosis(self) -> Diagnosis:
+        totals = self.population.totals
+        return Diagnosis(
+            episodes=totals.total(),
+            successes=totals[Outcome.SUCCESS],
+            failures=totals[Outcome.FAILURE],
+            errors=totals[Outcome.ERROR],
+            unknown=totals[Outcome.UNKNOWN],
+            findings=self.findings(),
+            by_task_type=dict(sorted(self.by_task_type.items())),
+            caveats=self._caveats(),
+        )
+
+    def _caveats(self) -> list[str]:
+        totals = self.population.totals
+        failures, successes = totals[Outcome.FAILURE], totals[Outcome.SUCCESS]
+        caveats = []
+        if self.without_steps:
+            caveats.append(f"{self.without_steps} episodes hold no steps to diagnose.")
+        if totals[Outcome.UNKNOWN] and not failures + successes:
+            caveats.append(
+                "No episode has an outcome, so findings say only how often a mode occurs. If the "
+                "records hold one, name it with --success."
+            )
+        elif successes and not failures:
+            caveats.append("No episode failed, so there is no failure to explain.")
+        elif min(failures, successes) < MIN_EPISODES:
+            caveats.append(
+                f"Too little data to be confident: that takes {MIN_EPISODES} failures and "
+                f"{MIN_EPISODES} successes, and there are {failures} and {successes}."
+            )
+        return caveats
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    def order(finding: Finding) -> tuple[object, ...]:
+        return (
+            finding.blame == "env",
+            finding.kind == "symptom",
+            not finding.confident,
+            ("cause", "pattern", "model", "symptom").index(finding.kind),
+            -round(finding.explains, 6),
+            -finding.gap,
+            -finding.in_unknown,
+            finding.mode,
+        )
+
+    return sorted(findings, key=order)
+
+
+def find_modes(episodes: Iterable[Episode]) -> list[Finding]:
+    diagnoser = Diagnoser()
+    for episode in episodes:
+        diagnoser.add(episode)
+    return diagnoser.findings()

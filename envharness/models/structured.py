@@ -1,0 +1,59 @@
+"""Asks a model for JSON of a given shape, and asks again when the reply is not that."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from envharness.core.errors import ProviderError, describe
+from envharness.core.records import Usage
+from envharness.models.chat import Completion, Message, Model
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
+_OBJECT_START = re.compile(r'\{\s*"')
+_decode = json.JSONDecoder(strict=False).raw_decode  # Models put raw line breaks in strings.
+
+
+def ask(
+    model: Model, messages: Sequence[Message], shape: type[Shape], tries: int = 3
+) -> tuple[Shape, Usage]:
+    """The reply, and what all tries cost. A bad reply is never read as an answer of any kind."""
+    chat, spent = list(messages), Usage()
+    problem = ""
+    for _ in range(tries):
+        try:
+            completion = model.complete(chat, schema=shape.model_json_schema())
+        except ProviderError as error:
+            spent += error.usage
+            if not error.was_reply:
+                raise ProviderError(str(error), spent) from None
+            problem = str(error)
+            continue
+        spent += completion.usage
+        try:
+            return _parsed(completion, shape), spent
+        except ValueError as error:
+            problem = describe(error) if isinstance(error, ValidationError) else str(error)
+        chat[len(messages) :] = [
+            {"role": "assistant", "content": completion.text[:4000] or "(no text)"},
+            {"role": "user", "content": f"{problem} Reply again, with one JSON object only."},
+        ]
+    message = f"{model.name} gave no usable reply in {tries} tries: {problem}"
+    raise ProviderError(message, spent, was_reply=True)
+
+
+def _parsed(completion: Completion, shape: type[Shape]) -> Shape:
+    if completion.cut_off:
+        raise ValueError("The reply was cut off at the token limit, so keep it shorter.")
+    text = _THINKING.sub("", completion.text)
+    # Only the first object counts: one nested in a broken reply must not pass for the whole.
+    if not (start := _OBJECT_START.search(text)):
+        raise ValueError("The reply holds no JSON object.")
+    try:
+        return shape.model_validate(_decode(text, start.start())[0])
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"The reply is not valid JSON: {error}.") from None

@@ -1,0 +1,1 @@
+"""What a stack must pass before any rollout is spent on it."""

@@ -1,0 +1,162 @@
+"""Runs every gate on a stack."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from envharness.core.env import Env, Layer
+from envharness.core.errors import RulesError, SetupError
+from envharness.core.protocols import Solvable
+from envharness.core.records import Action, Outcome
+from envharness.layers.link import Link
+from envharness.layers.rules import Rules
+from envharness.layers.spec import StackSpec, Witness
+from envharness.rigger.gates.bench import Bench
+from envharness.rigger.gates.effects import idle_layers, nondeterminism
+from envharness.rigger.gates.probes import Repeater, VerbRandomAgent, idle_actions
+from envharness.rigger.gates.problems import CheckResult, Gate, Problem, Rejected
+from envharness.rigger.gates.shortcut import shortcuts
+from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
+
+SEEDS = (0, 1, 2)
+"""A Setup must work, and a solver must win, on each of these."""
+
+
+class _Audit:
+    """The gates on one task."""
+
+    def __init__(self, bench: Bench, known: Sequence[Sequence[Action]]) -> None:
+        self._bench, self._known = bench, known
+        self.solvable: Literal["proven", "not_proven", "impossible"] = "not_proven"
+        self.witness: Witness | None = None
+
+    def problems(self) -> Iterator[tuple[Gate, str]]:
+        bench = self._bench
+        for seed in SEEDS:
+            bench.play(lambda env: VerbRandomAgent(seed=seed), seed)  # noqa: B023
+        self._reset(SEEDS[0])
+        idle = idle_actions(bench.env.unwrapped.observe())
+        yield from ((Gate.UNSOLVED, message) for message in self._already_solved(idle))
+        yield from ((Gate.SOLVABLE, message) for message in self._no_witness())
+        yield from ((Gate.SHORTCUT, message) for message in shortcuts(bench, idle))
+        if unsteady := next(nondeterminism(bench), None):
+            yield Gate.DETERMINISTIC, unsteady
+        else:
+            yield from ((Gate.CHANGES, message) for message in idle_layers(bench, self._known))
+        for field in sorted(_overreach(bench.env)):
+            yield (
+                Gate.LOADS,
+                (
+                    f"modify_transition changes `{field}`, which only the env decides, so the change "
+                    "is ignored. Remove it. To end an episode, set `truncated`."
+                ),
+            )
+
+    def _reset(self, seed: int) -> None:
+        try:
+            self._bench.env.reset(self._bench.task, seed=seed)
+        except (RulesError, SetupError) as error:  # It worked a moment ago.
+            raise Rejected(Gate.DETERMINISTIC, f"A reset failed only sometimes: {error}") from None
+
+    def _already_solved(self, idle: list[str]) -> Iterator[str]:
+        fix = "Leave the agent some of the work."
+        if self._bench.env.score().success:
+            yield f"The task is won before the agent acts. {fix}"
+            return
+        for action in idle:
+            episode = self._bench.play(lambda env: Repeater(action), SEEDS[0])  # noqa: B023
+            if episode.outcome is Outcome.SUCCESS:
+                yield f"An agent that only says {action!r} wins. {fix}"
+                return
+
+    def _no_witness(self) -> Iterator[str]:
+        bench = self._bench
+        if (saved := bench.spec.witness) and saved.task == bench.task:
+            episode = bench.replay(saved.actions, saved.seed)
+            if episode.outcome is Outcome.SUCCESS:
+                self.witness = witness_of(episode, saved.found_by or "saved witness")
+        # Without a solver, a miss on a further seed would say little, so one witness is enough.
+        seeds = SEEDS if has_solver(bench.env) else SEEDS[:1]
+        for seed in () if self.witness else seeds:
+            if self._is_dead_end(seed):
+                self.solvable = "impossible"
+                yield (
+                    "Impossible: the solver finds that no sequence of actions wins from the "
+                    "starting state. If Setup destroys what the task needs, leave that out."
+                )
+                return
+            known = [*self._known, *([self.witness.actions] if self.witness else [])]
+            witness, lost = find_witness(bench, seed, known)
+            if witness is None:
+                cause = why_not_won(lost) if lost else _NO_SOLVER
+                yield f"Not proven solvable with seed {seed}, though it may be. {cause}"
+                return
+            self.witness = self.witness or witness
+        self.solvable = "proven"
+
+    def _is_dead_end(self, seed: int) -> bool:
+        self._reset(seed)
+        base = self._bench.env.unwrapped
+        try:
+            return isinstance(base, Solvable) and base.solve() is None
+        except Exception:
+            return False  # A solver's crash proves nothing.
+
+
+_NO_SOLVER = (
+    "The env has no solver, and no rollout won. Add a `witness` to the stack file, or name an "
+    "agent that can win it with --agent."
+)
+
+
+def _overreach(env: Env) -> set[str]:
+    if isinstance(env, Link):
+        return _overreach(env.first) | _overreach(env.second)
+    own = env._overreach if isinstance(env, Rules) else set()
+    return own | _overreach(env.inner) if isinstance(env, Layer) else own
+
+
+def run_gates(
+    spec: StackSpec, tasks: Sequence[str], known: Sequence[Sequence[Action]] = ()
+) -> CheckResult:
+    """`known` are action sequences of real episodes, to try as witnesses and to provoke layers."""
+    problems: list[Problem] = []
+    idle_on: list[list[Problem]] = []
+    audits, episodes = [], 0
+    for task in tasks:
+        found: list[Problem] = []
+        try:
+            with Bench(spec, task) as bench:
+                audits.append(_Audit(bench, known))
+                try:
+                    found.extend(Problem(gate=g, message=m) for g, m in audits[-1].problems())
+                finally:
+                    episodes += bench.count()
+        except Rejected as rejection:
+            found.append(rejection.problem)
+        idle_on.append([problem for problem in found if problem.gate is Gate.CHANGES])
+        where = f"On {task}: " if len(tasks) > 1 else ""
+        problems += [
+            Problem(gate=problem.gate, message=where + problem.message)
+            for problem in found
+            if problem.gate is not Gate.CHANGES
+        ]
+        if problems:
+            break
+    problems += _idle_everywhere(idle_on)
+    return CheckResult(
+        ok=not problems,
+        problems=problems,
+        solvable=audits[-1].solvable if audits else "not_proven",
+        witness=audits[0].witness if audits else None,
+        tasks=list(tasks),
+        episodes=episodes,
+    )
+
+
+def _idle_everywhere(idle_on: list[list[Problem]]) -> list[Problem]:
+    """A layer for any task need only matter on one of those that were tried."""
+
+    def layer(problem: Problem) -> str:
+        return problem.message.split(",", 1)[0]
+
+    return [p for p in idle_on[0] if all(layer(p) in map(layer, other) for other in idle_on)]

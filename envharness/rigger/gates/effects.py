@@ -1,0 +1,71 @@
+"""Two gates that replay episodes: the stack must repeat itself, and each layer must matter."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from envharness.agents.baselines import ScriptedAgent
+from envharness.core.env import Env
+from envharness.core.protocols import HasScriptedAgent
+from envharness.core.records import Action, Episode, Observation
+from envharness.layers.link import base_envs
+from envharness.rigger.gates.bench import Bench
+from envharness.rigger.gates.probes import VerbRandomAgent
+from envharness.rigger.gates.variants import each_left_out
+from envharness.rollouts.compare import first_difference
+
+_EPISODES_REPEATED = 4
+_EXTRA_WALKS = 24
+
+
+def nondeterminism(bench: Bench) -> Iterator[str]:
+    """Repeats on the same stack find leftover state; those on a new one, everything else."""
+    finished = [episode for episode in bench.episodes if not episode.error]
+    most_changed = sorted(finished, key=lambda e: -len({t.action.text for t in e.turns}))
+    winning = [episode for episode in finished if episode.score and episode.score.success]
+    chosen = [*winning[:1], *most_changed[: _EPISODES_REPEATED - 2], *finished[:1]]
+    for episode, on in zip(chosen, itertools.cycle((bench.variant(bench.spec), bench))):
+        if difference := first_difference(episode, on.repeat(episode)):
+            yield (
+                f"The same seed and actions gave two episodes: {difference}. Draw only from "
+                "self.rng, not from the clock or the system's randomness."
+            )
+            return
+
+
+def idle_layers(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[str]:
+    more = _more_episodes(bench, known)
+    for number, layer, spec in each_left_out(bench.spec):
+        without = bench.variant(spec)
+        # Any Setup changes the opening text, even one that leaves the env as it was.
+        view = _without_opening_text if layer.setup is not None else lambda episode: episode
+        episodes = itertools.chain(bench.episodes[::-1], more)
+        if not any(first_difference(view(e), view(without.repeat(e))) for e in episodes):
+            fix = "Remove it, or use actions that change the env."
+            if layer.rules:
+                fix = "Remove it, or check its conditions against the env's real actions and state."
+            yield (
+                f"Layer {number}, {layer}, had no effect in {len(bench.episodes)} episodes: each "
+                f"played the same without it. {fix}"
+            )
+
+
+def _more_episodes(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[Episode]:
+    """Played only for a layer that has shown no effect yet, as one for a rare mistake may not."""
+    for actions in known:
+        yield bench.replay(actions, 0)
+    base = bench.env.unwrapped
+    if all(isinstance(part, HasScriptedAgent) for part in base_envs(bench.env)):
+        for flaw in ["", *getattr(base, "flaws", ())]:
+            yield bench.play(partial(ScriptedAgent, seed=0, flaws={flaw: 0.7}), 0)
+    for seed in range(_EXTRA_WALKS):
+        yield bench.play(partial(_walker, seed), seed)
+
+
+def _walker(seed: int, env: Env) -> VerbRandomAgent:
+    return VerbRandomAgent(seed=100 + seed)
+
+
+def _without_opening_text(episode: Episode) -> Episode:
+    first = episode.first or Observation(text="")
+    return episode.model_copy(update={"first": first.model_copy(update={"text": ""})})

@@ -1,0 +1,40 @@
+"""What the gates report."""
+
+from enum import StrEnum
+from typing import Literal
+
+from envharness.core.records import Record
+from envharness.layers.spec import Witness
+
+
+class Gate(StrEnum):
+    LOADS = "loads"
+    SETUP = "setup"
+    UNSOLVED = "unsolved"
+    SOLVABLE = "solvable"
+    SHORTCUT = "shortcut"
+    DETERMINISTIC = "deterministic"
+    CHANGES = "changes"
+
+
+class Problem(Record):
+    gate: Gate
+    message: str
+
+
+class CheckResult(Record):
+    ok: bool
+    problems: list[Problem]
+    solvable: Literal["proven", "not_proven", "impossible"]
+    witness: Witness | None = None
+    tasks: list[str]
+    """The tasks that were checked: the stack's own, or a sample if it names none."""
+    episodes: int
+    """How many the gates played, with agents that cost nothing."""
+
+
+class Rejected(Exception):
+    """A problem after which the other gates have nothing to work with."""
+
+    def __init__(self, gate: Gate, message: str) -> None:
+        self.problem = Problem(gate=gate, message=message)

@@ -1,0 +1,138 @@
+"""Looks for a witness: actions that win the whole stack within its step limit."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from envharness.agents.baselines import RandomAgent, ScriptedAgent
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError
+from envharness.core.protocols import HasScriptedAgent, Solvable
+from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.layers.link import base_envs
+from envharness.layers.spec import Witness
+from envharness.rigger.gates.bench import Bench
+from envharness.rigger.gates.probes import idle_actions, mentioned
+
+_SOLVER_TRIES = 4
+_SCRIPTED_TRIES = 4
+_RANDOM_TRIES = 30
+
+
+class PersistentSolver:
+    """Replans at every step. Where a layer stops it, it tries again, and then tries a way round.
+
+    It reads the layer's reply for a command to obey, tries commands that resemble the blocked
+    one, and remembers which verb got it past which.
+    """
+
+    def __init__(self, env: Env, seed: int, patience: int, ways_round: dict[str, str]) -> None:
+        self._env, self._rng, self._patience = env, random.Random(seed), patience
+        self._ways_round = ways_round
+        self._stuck_on: Action | None = None
+        self._times_stuck = 0
+        self._tried: list[str] = []
+
+    def act(self, observation: Observation) -> Action | str:
+        base = self._env.unwrapped
+        if not (plan := base.solve() if isinstance(base, Solvable) else None):
+            raise EnvHarnessError("the solver has no plan from here")
+        wanted = plan[0]
+        if wanted != self._stuck_on or len(plan) < self._plan_length:
+            if self._stuck_on and self._tried:
+                self._ways_round[self._stuck_on.name] = Action(text=self._tried[-1]).name
+            self._stuck_on, self._times_stuck, self._tried = wanted, 0, []
+        self._plan_length = len(plan)
+        self._times_stuck += 1
+        patience = 0 if wanted.name in self._ways_round else self._patience
+        if self._times_stuck <= patience or (self._times_stuck - patience) % 2 == 0:
+            return wanted
+        self._tried.append(self._way_round(wanted, observation))
+        return self._tried[-1]
+
+    _plan_length = 0
+
+    def _way_round(self, wanted: Action, observation: Observation) -> str:
+        words = set(wanted.text.split())
+        told = [action for _, action in mentioned(observation.text[:500], observation)]
+        reply = set(observation.text[:500].lower().replace(".", " ").split())
+        idle = [
+            name for name in idle_actions(observation)[1:] if name in ("look", "wait", "inventory")
+        ]
+
+        def promise(command: str) -> tuple[float, ...]:
+            verb, *rest = command.split() or [""]
+            return (
+                verb == self._ways_round.get(wanted.name),
+                command in told,
+                verb != wanted.name and any(word.startswith(verb) for word in reply),
+                len(words.intersection(rest)) / (len(rest) or 1) if verb != wanted.name else 0.3,
+                command in idle,
+                self._rng.random(),
+            )
+
+        options = [*(observation.commands or []), *told, *idle]
+        untried = [c for c in options if c != wanted.text and c not in self._tried]
+        return max(untried, key=promise, default=wanted.text)
+
+
+def find_witness(
+    bench: Bench, seed: int, known: Sequence[Sequence[Action]] = ()
+) -> tuple[Witness | None, Episode | None]:
+    """A witness for this seed, and otherwise the solver's first losing episode, if it has one."""
+    solver_episode = None
+    for found_by, attempt in _attempts(bench, seed, known):
+        episode = attempt()
+        if episode.outcome is Outcome.SUCCESS:
+            return witness_of(episode, found_by), None
+        if found_by == "solver":
+            solver_episode = solver_episode or episode
+    return None, solver_episode
+
+
+def witness_of(episode: Episode, found_by: str) -> Witness:
+    actions = [turn.action for turn in episode.turns]
+    return Witness(task=episode.task, seed=episode.seed or 0, actions=actions, found_by=found_by)
+
+
+def has_solver(env: Env) -> bool:
+    return all(isinstance(base, Solvable) for base in base_envs(env))
+
+
+def _attempts(
+    bench: Bench, seed: int, known: Sequence[Sequence[Action]]
+) -> Iterator[tuple[str, Callable[[], Episode]]]:
+    ways_round: dict[str, str] = {}
+    for number in range(_SOLVER_TRIES if has_solver(bench.env) else 0):
+        # Mere retrying comes first, since it wastes no step on a fault that passes by itself.
+        patience, memory = (bench.env.max_steps, {}) if number == 0 else (1, ways_round)
+        solver = partial(PersistentSolver, seed=number, patience=patience, ways_round=memory)
+        yield "solver", partial(bench.play, solver, seed)
+    for actions in known:
+        yield "replayed success", partial(bench.replay, actions, seed)
+    if all(isinstance(base, HasScriptedAgent) for base in base_envs(bench.env)):
+        for number in range(_SCRIPTED_TRIES):
+            scripted = partial(ScriptedAgent, seed=number, flaws={})
+            yield "scripted rollout", partial(bench.play, scripted, seed)
+    for number in range(0 if has_solver(bench.env) else _RANDOM_TRIES):
+        yield "random rollout", partial(bench.play, partial(_random, number), seed)
+
+
+def _random(seed: int, env: Env) -> RandomAgent:
+    return RandomAgent(seed=seed)
+
+
+def why_not_won(episode: Episode) -> str:
+    """What stopped the solver, for a designer to act on."""
+    blocked = [turn for turn in episode.turns if turn.executed != turn.action]
+    if episode.error:
+        return f"At step {len(episode.turns) + 1}, {episode.error.message}."
+    if blocked:
+        worst = max(blocked, key=lambda turn: sum(t.action == turn.action for t in blocked))
+        times = sum(turn.action == worst.action for turn in blocked)
+        how = f"rewrote it to {worst.executed.text[:100]!r}" if worst.executed else "blocked it"
+        return (
+            f"The solver needs {worst.action.text[:100]!r}, and Rules {how} {times} times "
+            f"({worst.observation.text[:100]!r}). Leave a way to win, and say in the reply what it is."
+        )
+    return f"The episode was cut off after {len(episode.turns)} steps. Allow more, or ask for less."

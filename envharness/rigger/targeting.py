@@ -1,0 +1,56 @@
+"""Which modes to aim at, and whether a candidate's difficulty really comes from one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envharness.core.records import Episode, Finding, Outcome
+from envharness.core.stats import newcombe
+from envharness.diagnosis.expertise import Expertise
+from envharness.diagnosis.ranking import find_modes
+
+MAX_TARGETS = 3
+_MINOR_SHARE = 0.25
+"""A mode that explains less than this share of what the first does is not worth a rig."""
+_LEAST_SHARE_OF_FAILURES = 0.6
+_LEAST_SHARE_OF_ROLLOUTS = 0.3
+_FEW = 3
+
+
+def targets_among(findings: Sequence[Finding]) -> list[Finding]:
+    """The agent's own causes. A symptom such as running out of steps comes from luck as well."""
+    causes = [
+        finding
+        for finding in findings
+        if finding.blame == "agent" and finding.kind in ("cause", "pattern")
+    ]
+    causes = [finding for finding in causes if finding.confident] or causes
+    least = _MINOR_SHARE * causes[0].explains if causes else 0
+    return [finding for finding in causes if finding.explains >= least][:MAX_TARGETS]
+
+
+class Aim(NamedTuple):
+    mode: str | None
+    in_failures: int
+    in_successes: int
+    problem: str | None
+    """Why the candidate is off target. None if it is on target."""
+
+
+def check_aim(mode: str | None, episodes: Sequence[Episode]) -> Aim:
+    """With no diagnosed mode, the one that best explains these episodes' failures is judged."""
+    mode = mode or next((finding.mode for finding in targets_among(find_modes(episodes))), None)
+    if mode is None:
+        return Aim(None, 0, 0, "No failure mode tells its failures from its successes.")
+    expertise = Expertise()
+    failed = [expertise.shows(e, mode) for e in episodes if e.outcome is Outcome.FAILURE]
+    won = [expertise.shows(e, mode) for e in episodes if e.outcome is Outcome.SUCCESS]
+    if min(len(failed), len(won)) < _FEW:  # An objective need not leave both outcomes.
+        on_target = sum(failed + won) >= _LEAST_SHARE_OF_ROLLOUTS * len(episodes)
+    else:
+        separates = newcombe(sum(failed), len(failed), sum(won), len(won))[0] > 0
+        on_target = separates and sum(failed) >= _LEAST_SHARE_OF_FAILURES * len(failed)
+    problem = (
+        f"`{mode}` shows in {sum(failed)} of {len(failed)} failures and {sum(won)} of {len(won)} "
+        "successes, so it is not what decides this task."
+    )
+    return Aim(mode, sum(failed), sum(won), None if on_target else problem)

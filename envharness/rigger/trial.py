@@ -1,0 +1,162 @@
+"""Judges one candidate: the gates, the objective, a confirmation, and whether it is on target."""
+
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from envharness.core.errors import EnvHarnessError, InputError
+from envharness.core.records import Episode, Outcome
+from envharness.layers.spec import Witness
+from envharness.rigger.gates.bench import Bench
+from envharness.rigger.gates.check import run_gates
+from envharness.rigger.gates.problems import Gate, Rejected
+from envharness.rigger.gates.variants import without_rules
+from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
+from envharness.rigger.objectives import Verdict
+from envharness.rigger.records import Attempt, Brief, Proposal, Rate, Reason
+from envharness.rigger.rollouts import Rollouts
+from envharness.rigger.targeting import Aim, check_aim
+from envharness.rollouts.jobs import Parcel, World
+
+_LOST_SEEDS_CHECKED = 5
+_ERRORS_TOLERATED = 8
+
+
+class Outage(EnvHarnessError):
+    """Too many of a candidate's rollouts were errors that are no fault of its own."""
+
+
+class _Rejection(Exception):
+    def __init__(self, reason: Gate | Reason, message: str) -> None:
+        self.reason, self.message = reason, message
+
+
+class Trial:
+    def __init__(
+        self, brief: Brief, proposal: Proposal, rollouts: Rollouts, allowance: int, on_target: bool
+    ) -> None:
+        self._brief, self._proposal, self._rollouts = brief, proposal, rollouts
+        self._allowance, self._must_be_on_target = allowance, on_target
+        layers = [*brief.base.layers, *proposal.layers]
+        self.spec = brief.base.model_copy(update={"task": brief.task, "layers": layers})
+        slug = re.sub(r"[^\w.-]+", "_", brief.task, flags=re.ASCII).strip("._-")[:70]
+        self.name = f"{slug}-{self.spec.fingerprint()}"
+        self.played: list[Episode] = []
+        """Errors included."""
+        self.judged: list[Episode] = []
+        self.witness: Witness | None = None
+        self._fresh: list[Episode] = []
+        self._aim = Aim(None, 0, 0, None)
+
+    def judge(self) -> Attempt:
+        verdict: dict[str, Any] = {}
+        try:
+            self._pass_gates()
+            self._measure()
+            self._rule_out_luck()
+        except _Rejection as rejection:
+            verdict = {"rejected": rejection.reason, "message": rejection.message}
+        except Rejected as rejection:
+            verdict = {"rejected": rejection.problem.gate, "message": rejection.problem.message}
+        return Attempt(
+            proposal=self._proposal,
+            stack=self.name,
+            measured=Rate.of(self.judged),
+            confirmed=Rate.of(self._fresh),
+            mode=self._aim.mode,
+            mode_in_failures=self._aim.in_failures,
+            mode_in_successes=self._aim.in_successes,
+            **verdict,
+        )
+
+    def _pass_gates(self) -> None:
+        if not self._proposal.layers:
+            raise _Rejection(Reason.BAD_REPLY, self._proposal.rationale)
+        own = [e for e in self._brief.baseline if e.task == self._brief.task]
+        wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
+        known = [[turn.action for turn in episode.turns] for episode in wins_first]
+        try:
+            result = run_gates(self.spec, [self._brief.task], known)
+        except InputError as error:  # Such as a Link to an env whose data is missing.
+            raise _Rejection(Gate.LOADS, str(error)) from None
+        self.witness, problems = result.witness, result.problems
+        if result.solvable == "not_proven" and not self._has_solver():
+            # Only a rollout can prove it then, and one that is accepted has a win among them.
+            problems = [problem for problem in problems if problem.gate is not Gate.SOLVABLE]
+        if problems:
+            raise _Rejection(problems[0].gate, " ".join(problem.message for problem in problems))
+
+    def _has_solver(self) -> bool:
+        with without_rules(self.spec).build() as env:
+            return has_solver(env)
+
+    def _measure(self) -> None:
+        objective = self._brief.objective
+        world = Parcel(World(self.spec.builder(), self.spec.env.name, self.name))
+        screened: list[Episode] = []
+        self._sample(world, screened, objective.screen)
+        self._check_aim(hopeless_only=True)
+        self._sample(world, self._fresh, lambda fresh: objective.confirm(screened, fresh))
+        self._check_aim(hopeless_only=False)
+
+    def _sample(
+        self,
+        world: Parcel[World],
+        sample: list[Episode],
+        judge: Callable[[Sequence[Episode]], Verdict | None],
+    ) -> None:
+        while (verdict := judge(sample)) is None:
+            start = len(self.played)
+            if start >= self._allowance:
+                raise _Rejection(Reason.OUT_OF_ROLLOUTS, "The task's rollouts ran out first.")
+            numbers = range(start, start + self._brief.objective.batch)
+            self.played += (batch := self._rollouts.play(world, self._brief.task, numbers))
+            sample += (judged := [episode for episode in batch if not episode.error])
+            self.judged += judged
+            self._check_errors()
+        if verdict is not Verdict.HIT:
+            steps = statistics.fmean(len(episode.turns) for episode in self.judged)
+            raise _Rejection(
+                Reason(verdict.value),
+                f"The agent won {Rate.of(self.judged)}, in {steps:.0f} steps on average. The aim "
+                f"is {self._brief.objective}.",
+            )
+
+    def _check_errors(self) -> None:
+        faults = [episode.error for episode in self.played if episode.error]
+        for fault in faults:
+            if fault.source in ("rules", "setup"):
+                raise _Rejection(
+                    Gate.LOADS if fault.source == "rules" else Gate.SETUP, fault.message
+                )
+        if len(faults) >= max(_ERRORS_TOLERATED, len(self.judged)):
+            last = faults[-1]
+            raise Outage(f"{len(faults)} rollouts were errors. {last.source}: {last.message}")
+
+    def _check_aim(self, *, hopeless_only: bool) -> None:
+        """Before the confirmation, only a mode that never arises is reason to stop."""
+        if hopeless_only and not self._proposal.mode:
+            return
+        self._aim = aim = check_aim(self._proposal.mode, self.judged)
+        failures = sum(episode.outcome is Outcome.FAILURE for episode in self.judged)
+        is_hopeless = failures >= 3 and not aim.in_failures
+        if self._must_be_on_target and aim.problem and (is_hopeless or not hopeless_only):
+            raise _Rejection(Reason.OFF_TARGET, aim.problem)
+
+    def _rule_out_luck(self) -> None:
+        """Where the agent lost, better play must have been able to win."""
+        won = next((e for e in self.judged if e.outcome is Outcome.SUCCESS), None)
+        self.witness = self.witness or (witness_of(won, "rollout") if won else None)
+        if self.witness is None:
+            raise _Rejection(Gate.SOLVABLE, "Not proven solvable: no rollout won.")
+        lost_seeds = [e.seed or 0 for e in self.judged if e.outcome is Outcome.FAILURE]
+        with Bench(self.spec, self._brief.task) as bench:
+            for seed in lost_seeds[:_LOST_SEEDS_CHECKED] if has_solver(bench.env) else ():
+                witness, lost = find_witness(bench, seed, [self.witness.actions])
+                if witness is None:
+                    raise _Rejection(
+                        Reason.LUCK,
+                        f"With seed {seed} even the solver loses, so chance decides this task, not "
+                        f"the agent. {why_not_won(lost) if lost else ''}",
+                    )
