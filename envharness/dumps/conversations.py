@@ -12,6 +12,7 @@ from envharness.dumps.replies import Syntax, bare_command, parse_reply, split_th
 from envharness.dumps.turns import NO_ACTION, call, joined, respond, turn
 from envharness.dumps.values import as_text
 
+_CALLS_AWAITED = 64
 _SUBMITS = re.compile(r"\s*echo ['\"]?(?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT")
 _COMMAND = re.compile(r"(?:> ?)?`?[a-z][^\n]{0,120}(?<![.!?:])|> ?[^\n]+|think:.*", re.DOTALL)
 _ACKNOWLEDGEMENT = re.compile(r"(?:OK|Ok|Okay|Sure|Understood)\b[^\n]{0,120}")
@@ -46,12 +47,13 @@ def converse(
 
 
 def _without_examples(messages: list[Message]) -> list[Message]:
-    shown = [index for index, message in enumerate(messages) if message.example]
-    # Where no reply is left after them, the marks are loss masks and not demonstrations.
-    for index in reversed(shown):
-        if all(m.example or m.role is not Role.AGENT for m in messages[:index]):
-            rest = messages[index + 1 :]
-            return rest if any(m.role is Role.AGENT for m in rest) else messages
+    start = 0
+    for index, message in enumerate(messages):
+        if message.example:
+            start = index + 1
+        elif message.role is Role.AGENT:
+            return messages[start:]
+    # No reply is left after them, so the marks were loss masks and not demonstrations.
     return messages
 
 
@@ -119,7 +121,7 @@ def _pair(messages: list[Message]) -> tuple[str, list[_Open]]:
             if message.thought or message.text:
                 thought = joined(thought, message.thought, tidy_thought(message.text))
             if waiting and messages[index - 1].role is not Role.AGENT:
-                waiting = [step for step in waiting if step.id]
+                waiting = [step for step in waiting[-_CALLS_AWAITED:] if step.id]
             for action, malformed, identity in message.calls:
                 step = _Open(action, thought, identity, malformed or None)
                 waiting.append(step)

@@ -40,6 +40,7 @@ FLAGS = (
 )
 _LOOSE_FLAGS = ("result", "outcome", "verdict")
 _SCORES = ("final_reward", "total_reward", "episode_reward", "reward", "final_score", "score")
+_VERDICTS = frozenset((*FLAGS, *_LOOSE_FLAGS, *_SCORES))
 _NESTS = ("info", "metadata", "meta", "report", "test_result", "result", "evaluation", "metrics")
 _IDS = (*EPISODE_IDS, "id", "uuid", "uid")
 _TASK_NAMES = (*TASK_IDS, "task_name", "name", "_ng_task_index", "task", "task_idx")
@@ -109,6 +110,8 @@ class Draft:
             self.judge(number >= 1, f"{name} >= 1", number)
 
     def spend(self, input_tokens: Any, output_tokens: Any, cost: Any = None) -> None:
+        if not (input_tokens or output_tokens or cost):
+            return
         taken, given, dollars = as_count(input_tokens), as_count(output_tokens), as_number(cost)
         if taken or given or dollars:
             self.usage = Usage(
@@ -157,19 +160,22 @@ def error_text(error: Any) -> str:
 def describe(draft: Draft, record: Json) -> Draft:
     """Fills in what a reader left open, from fields with the usual names."""
     scopes = [("", record)]
-    scopes += [(f"{key}.", record[key]) for key in _NESTS if isinstance(record.get(key), dict)]
+    for key in _NESTS:
+        if key in record and isinstance(record[key], dict):
+            scopes.append((f"{key}.", record[key]))
     fields = record
     if len(scopes) > 1:
         fields = {k: v for _, scope in scopes[::-1] for k, v in scope.items() if v is not None}
     _name(draft, record, fields)
-    if draft.score is None:
+    if draft.score is None and not _VERDICTS.isdisjoint(fields):
         _judge(draft, scopes)
-    if draft.error is None and (error := error_text(pick(fields, ("error", "exception")))):
+    raised = fields.get("error") or fields.get("exception")
+    if raised and draft.error is None and (error := error_text(raised)):
         draft.stop(error, crashed=draft.score is None)
     if draft.ending is Ending.UNKNOWN:
         _end(draft, fields)
-    if draft.usage is None and (usage := as_dict(pick(fields, ("usage", "token_usage")))):
-        draft.spend(*token_counts(usage), pick(fields, ("cost", "total_cost")))
+    if draft.usage is None and (usage := fields.get("usage") or fields.get("token_usage")):
+        draft.spend(*token_counts(as_dict(usage)), pick(fields, ("cost", "total_cost")))
     return draft
 
 
@@ -185,8 +191,10 @@ def _name(draft: Draft, record: Json, fields: Json) -> None:
         if own is None:
             own = pick(fields, (*EPISODE_IDS, *TASK_IDS))
         draft.id = _label(own) or ("" if " " in draft.task else draft.task)
-    draft.task_type = draft.task_type or _label(pick(fields, ("task_type", "category", "domain")))
-    draft.agent = draft.agent or _label(pick(fields, ("model", "model_name", "agent")))
+    if kind := fields.get("task_type") or fields.get("category") or fields.get("domain"):
+        draft.task_type = draft.task_type or _label(kind)
+    if agent := fields.get("model") or fields.get("model_name") or fields.get("agent"):
+        draft.agent = draft.agent or _label(agent)
 
 
 def _task(fields: Json) -> str:
@@ -246,7 +254,7 @@ def _end(draft: Draft, fields: Json) -> None:
         else:
             draft.stop(reason)
     if draft.ending is Ending.UNKNOWN:
-        if as_bool(fields.get("terminated")):
+        if "terminated" in fields and as_bool(fields["terminated"]):
             draft.ending = Ending.TERMINATED
         elif as_bool(pick(fields, ("truncated", "is_truncated"))):
             draft.ending = Ending.TRUNCATED

@@ -20,6 +20,7 @@ _PREAMBLE = re.compile(r"(?:[\s\ufeff\x1e]|(?:#|//|```).*+)*+")
 _STARTS_AS_JSON = re.compile(r'(?:\{\s*["}]|\[\s*[\[{\]])')
 _RECORD_LINE = re.compile(r'^\{ ?".*(?:\}[ \t]*$|\Z)', re.MULTILINE)
 _NEXT_DOCUMENT = re.compile(r"\n(?=[{\[])")
+_NOT_A_COMMA = re.compile(r"(?=[^\s,])")
 _LINE_END = re.compile("\n")
 _PADDING = " \t\n\ufeff\x1e\x1a\0"
 _find_end = json.JSONDecoder(strict=False).raw_decode
@@ -102,7 +103,7 @@ class _Scanner:
                 elif opening == "{":
                     yield from self._object(place)
                 elif opening == ",":
-                    self._at += 1
+                    self._skip_to(_NOT_A_COMMA)
                 elif self._window.startswith(_REMARKS, self._at):
                     self._skip_to(_LINE_END)
                 else:
@@ -146,7 +147,7 @@ class _Scanner:
         self._at += 1
         while (mark := self._peek()) != "}":
             if mark == ",":
-                self._at += 1
+                self._skip_to(_NOT_A_COMMA)
                 continue
             if streamed and not mark:
                 return
@@ -172,7 +173,7 @@ class _Scanner:
         number, damaged = 0, False
         while (mark := self._peek()) not in ("]", ""):
             if mark == ",":
-                self._at += 1
+                self._skip_to(_NOT_A_COMMA)
                 continue
             number += 1
             place = f"record {number} (line {self._line_number()})"

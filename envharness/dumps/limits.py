@@ -1,11 +1,13 @@
 """How much a dump may ask of us. docs/dumps.md states these."""
 
 RECORD_CHARACTERS = 256 * 2**20
+PYTHON_CELL_CHARACTERS = 4 * 2**20
 NESTING = 200
 FREE_EXPANSION_BYTES = 256 * 2**20
 EXPANSION_RATIO = 1000
 EXPANDED_BYTES = 64 * 2**30
 BLANK_LINES_IN_A_ROW = 1_000_000
+LOG_LINES = 1_000_000
 SKIPS_IN_A_ROW = 100_000
 SKIPS_LISTED = 1000
 REPORT_BYTES = 64 * 2**20
@@ -25,6 +27,10 @@ def record_too_large() -> LimitError:
 
 def nested_too_deeply() -> LimitError:
     return LimitError(f"the record is nested deeper than the limit of {NESTING} levels")
+
+
+def too_many_blanks() -> LimitError:
+    return LimitError(f"it is over the limit of {BLANK_LINES_IN_A_ROW:,} blank lines in a row")
 
 
 def check_expansion(packed: int, expanded: int) -> None:

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from typing import IO
 
 from envharness.dumps import limits
-from envharness.dumps.formats.react import ACTION_LABEL, LABELLED, SCORE, TASK
+from envharness.dumps.formats.react import ACTION_LABEL, LABELLED, SCORE
 from envharness.dumps.raw import Damage, Raw
 from envharness.dumps.streams import Lines
 from envharness.dumps.values import Json, as_number
 
+_TASK = re.compile(r"^Your task is|^> ?think", re.IGNORECASE | re.MULTILINE)
 _EXAMPLES = re.compile(r"Here (?:are|is) \w+ examples?\b")
 _OBSERVATION_LABEL = re.compile(r"^[ \t]*Obs(?:ervation)?(?: ?\d+)? ?:", re.I | re.MULTILINE)
 _RULE = re.compile(r"(?:-{8,}|={8,}|#{5,}|\*{5,}.*)$")
 _HEADING = re.compile(r"Environment #(\d+):")
 _STATUS = re.compile(r"(?:STATUS|Success|Won): *(\w+)$", re.IGNORECASE)
-_TALLY = re.compile(r"\d+ r (\S+) rs \[|(?:[\d.e-]+ ){3}[\d.e-]+$")
+_TALLY = re.compile(r"\d+ r (\S+) rs \[|\d+(?: \d\.[\de-]+){3}$")
 _INFO = re.compile(r"\{'steps': .*'em': (\w+)")
 _NAME = re.compile(r"\d+|\S+/\S+")
 _QUESTION = re.compile(r"(?:(\d+) )?Question:")
@@ -23,7 +24,7 @@ _QUESTION = re.compile(r"(?:(\d+) )?Question:")
 
 def is_log(head: str) -> bool:
     labelled = ACTION_LABEL.search(head) and _OBSERVATION_LABEL.search(head)
-    return bool(labelled or ("\n>" in head and TASK.search(head)))
+    return bool(labelled or ("\n>" in head and _TASK.search(head)))
 
 
 def split_log(text: IO[str]) -> Iterator[Raw | Damage]:
@@ -32,12 +33,18 @@ def split_log(text: IO[str]) -> Iterator[Raw | Damage]:
     for number, line in Lines(text):
         if line is None or block.size > limits.RECORD_CHARACTERS:
             raise limits.record_too_large()
+        if number - block.number > limits.LOG_LINES:
+            raise limits.LimitError(f"an episode is over the limit of {limits.LOG_LINES:,} lines")
         bare = line.strip()
-        if block.ends_before(bare):
+        if block.ends_before(number, bare):
             yield from block.finish()
             block = block.following(number)
         block.add(number, bare, line)
     yield from block.finish()
+
+
+def _is_step(bare: str) -> bool:
+    return bare.startswith(">") or bool(LABELLED.match(f"\n{bare[:24]}"))
 
 
 class _Block:
@@ -48,14 +55,18 @@ class _Block:
         self.size = 0
         self._lines: list[str] = []
         self._fields: Json = {}
-        self._acted = self._closed = self._in_examples = False
+        self._acted = self._in_examples = False
+        self._closed = 0
+        """The line of its verdict."""
         self._rule_at: int | None = None
         self._last_step = 0
         self._carried: list[str] = []
 
-    def ends_before(self, bare: str) -> bool:
+    def ends_before(self, number: int, bare: str) -> bool:
         if not bare or not self._acted:
             return False
+        if self._closed and number == self._closed + 1 and _is_step(bare) and "reset" not in bare:
+            self._closed = 0  # The verdict so far is printed after every step.
         if self._closed or _HEADING.match(bare):
             return True
         if bare.startswith("Your task is") or bare == "Action: reset" or _QUESTION.match(bare):
@@ -82,13 +93,13 @@ class _Block:
             if verdict := _STATUS.match(bare) or _INFO.match(bare) or _TALLY.match(bare):
                 if verdict[1]:
                     self._fields["success"] = verdict[1]
-                self._closed = True
+                self._closed = number
                 return
             if _RULE.match(bare) and self._rule_at is None:
                 self._rule_at = len(self._lines)
         elif self._is_preamble(bare):
             return
-        if bare.startswith(">") or LABELLED.match(f"\n{bare[:24]}"):
+        if _is_step(bare):
             self._acted, self._rule_at, self._last_step = True, None, len(self._lines)
         if not self._lines:
             self.number = number

@@ -18,6 +18,7 @@ _DUMP_SUFFIX = re.compile(r"\.(?:traj|jsonl?|ndjson|eval|parquet)(?:\.gz|\.zstd?
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json)")
 _REFLEXION_RESULTS = re.compile(r"env_results_(trial_\d+)\.json")
 _CALL_LOGS = ("orchestrator.jsonl", "policy_calls.jsonl", "agent_calls.jsonl")
+_CALL_FOLDERS = ("llm_completions", "infer_logs")
 _NEVER_DUMPS = re.compile(
     r"\.(?:md|rst|html?|ya?ml|toml|py|ipynb|sh|js|diff|patch|pred|lock|partial)$"
     r"|\.summarization-\d+-\w+\.json$",
@@ -110,6 +111,11 @@ def _walk(top: Path) -> Iterator[File]:
             continue
         if {"run.json", "episodes.jsonl"} <= beside:
             names = ["episodes.jsonl"]
+        elif "trajectory.json" in beside and Path(folder).name == "agent":
+            # Harbor keeps the agent's own logs of the same episode beside it.
+            names, folders[:] = ["trajectory.json"], []
+        elif "output.jsonl" in beside:
+            folders[:] = [name for name in folders if name not in _CALL_FOLDERS]
         for name in sorted(names, key=natural_order):
             if not _is_clutter(name, beside) and (path := Path(folder, name)).is_file():
                 yield File(path, named=False)
@@ -121,4 +127,6 @@ def _is_clutter(name: str, beside: set[str]) -> bool:
         return True
     if results := _REFLEXION_RESULTS.fullmatch(name):
         return f"{results[1]}.log" in beside
+    if name.startswith("output.critic_attempt_"):
+        return "output.jsonl" in beside
     return name in _CALL_LOGS and "traces.jsonl" in beside

@@ -95,6 +95,8 @@ def earliest_observation(prompt: str) -> str:
 
 def stated_goal(text: str) -> str:
     """The task, where the text marks it. The last one counts: examples come before it."""
+    if ":" not in text and "<" not in text and "- NEW TASK" not in text:
+        return ""
     for opening, closing in _TASK_BLOCKS:
         if (start := text.find(opening)) >= 0:
             goal = text[start + len(opening) :].partition(closing)[0].strip()

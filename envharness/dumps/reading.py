@@ -179,7 +179,8 @@ class Dump:
     def _nothing_readable(self) -> InputError:
         message = f"No episodes could be read from {self._names}."
         if self.skipped:
-            message += f" {self.skipped[0].location}: {self.skipped[0].reason.rstrip('.')}."
+            telling = min(self.skipped, key=lambda skip: skip.reason == _NO_EPISODE)
+            message += f" {telling.location}: {telling.reason.rstrip('.')}."
         if present := self._layout.present:
             message += f" The fields found are: {present}."
         return InputError(f"{without_surrogates(message)} {_EXPECTED}")

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from envharness.dumps.containers import read_raw
-from envharness.dumps.detection import INSPECT, OUTCOMES, Format, detect
+from envharness.dumps.detection import INSPECT, OUTCOMES, STEPS, Format, detect
 from envharness.dumps.formats import inspect
 from envharness.dumps.layouts import Layout
 from envharness.dumps.limits import UnreadableError
@@ -102,7 +102,7 @@ class _Finder:
         if isinstance(first, dict) and all(isinstance(item, dict) for item in items):
             kind, part_of = _classify(first)
             # A list of messages or events is one episode. Steps may be a whole table's.
-            if part_of and part_of.name != "steps" and "episode_id" not in first:
+            if part_of and part_of is not STEPS and "episode_id" not in first:
                 yield Found(part_of, raw._replace(value=gathered(items, part_of)))
                 return
         self._arrays -= 1

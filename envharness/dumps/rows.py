@@ -11,7 +11,7 @@ from envharness.dumps import limits
 from envharness.dumps.detection import CHAT, OPENHANDS, STEPS, Format
 from envharness.dumps.drafts import EPISODE_IDS, FLAGS, GAME_FILES, TASK_IDS, is_outage
 from envharness.dumps.formats.openhands import is_event
-from envharness.dumps.formats.steps import ACTIONS, is_step
+from envharness.dumps.formats.steps import ACTIONS, STEP_NUMBERS, is_step_row
 from envharness.dumps.messages import is_message
 from envharness.dumps.raw import Damage, Raw
 from envharness.dumps.values import Json, as_bool, as_number, as_text, pick
@@ -32,16 +32,6 @@ _REPEATS = (
     "retry_idx",
     "env_id",
 )
-_STEP_NUMBERS = (
-    "step",
-    "step_id",
-    "step_idx",
-    "step_index",
-    "step_number",
-    "turn",
-    "timestep",
-    "t",
-)
 _STEP_ONLY = ("error", "result", "status")
 _SUBSTANCE = (*ACTIONS, *FLAGS, "error", "agent_output", "response")
 _BATCH = 1000
@@ -49,13 +39,11 @@ _BATCH = 1000
 
 def row_format(row: Json) -> Format | None:
     """The format of the episode that this is one row of."""
-    if "action" in row and "source" not in row and "wait_for_response" not in row:
-        return CHAT if is_message(row) else STEPS
     if is_event(row):
         return OPENHANDS
     if is_message(row):
         return CHAT
-    return STEPS if is_step(row) else None
+    return STEPS if is_step_row(row) else None
 
 
 @dataclass(slots=True)
@@ -149,7 +137,7 @@ class Rows:
 
 
 def _step_number(row: Json) -> float | None:
-    return as_number(pick(row, _STEP_NUMBERS))
+    return as_number(pick(row, STEP_NUMBERS))
 
 
 def _restarts(group: _Group, row: Json, kind: Format, step: float | None) -> bool:

@@ -102,9 +102,7 @@ class Lines:
         self._number += 1
         self._blank = self._blank + 1 if line.isspace() else 0
         if self._blank > limits.BLANK_LINES_IN_A_ROW:
-            raise limits.LimitError(
-                f"it is over the limit of {limits.BLANK_LINES_IN_A_ROW:,} blank lines in a row"
-            )
+            raise limits.too_many_blanks()
         if len(line) <= limits.RECORD_CHARACTERS:
             return self._number, line
         while line and not line.endswith("\n"):

@@ -46,6 +46,7 @@ def read_csv(header: Header, text: IO[str]) -> Iterator[Raw | Damage]:
     rows = csv.reader(_body(text, header.line), delimiter=header.delimiter, skipinitialspace=True)
     columns = header.columns
     named = max(index for index, column in enumerate(columns, 1) if column)
+    blank = 0
     while True:
         place = f"line {header.line + rows.line_num + 1}"
         try:
@@ -56,7 +57,11 @@ def read_csv(header: Header, text: IO[str]) -> Iterator[Raw | Damage]:
             yield Damage(f"not valid CSV ({error})", place)
             continue
         if not any(cells) or _repeats_header(cells, columns):
+            blank += 1
+            if blank > limits.BLANK_LINES_IN_A_ROW:
+                raise limits.too_many_blanks()
             continue
+        blank = 0
         # Some exporters drop a row's empty last cells, so only a stub counts as cut short.
         if any(cells[len(columns) :]) or len(cells) <= named // 2:
             yield Damage(f"the row has {len(cells)} cells, and the header has {named}", place)

@@ -153,5 +153,11 @@ def turn(
     return _unchecked(Turn, _TURN_FIELDS, values)
 
 
+def with_thought(played: Turn, thought: str) -> Turn:
+    values = played.__dict__.copy()
+    values["thought"] = thought
+    return _unchecked(Turn, _TURN_FIELDS, values)
+
+
 def joined(*texts: str) -> str:
     return "\n".join(filter(None, texts))

@@ -1,5 +1,6 @@
 """Reading loosely typed values: `"True"` is true, `"1,0"` is 1, and a cell may hold JSON."""
 
+import ast
 import json
 import math
 import re
@@ -65,8 +66,18 @@ def decoded(value: Any) -> Any:
         try:
             return parse_json(value)
         except ValueError:
-            return value
+            return _python_list(value) if value.startswith(("[{'", "['")) else value
     return value
+
+
+def _python_list(text: str) -> Any:
+    """pandas writes a list to CSV as Python prints it."""
+    if len(text) > limits.PYTHON_CELL_CHARACTERS:
+        return text
+    try:
+        return parse_json(json.dumps(ast.literal_eval(text)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
 
 
 def as_dict(value: Any) -> Json:

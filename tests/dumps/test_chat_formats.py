@@ -1,5 +1,6 @@
 import pytest
 
+from envharness.core.errors import InputError
 from envharness.core.records import Ending, Outcome
 
 
@@ -225,3 +226,8 @@ def test_openhands_sdk_events(read, played):
     [episode] = read([{"history": events, "test_result": {"report": {"resolved": False}}}])
     assert played(episode) == [('terminal(command="make")', "no rule", True)]
     assert episode.outcome == Outcome.FAILURE
+
+
+def test_an_unknown_role_is_named_rather_than_dropped(read):
+    with pytest.raises(InputError, match="unknown role 'planner'"):
+        read([{"messages": [said("user", "Go."), said("planner", "First...")]}])

@@ -56,7 +56,8 @@ def test_ids_change_only_on_collision(read):
 
 def test_unrelated_files_pass_in_silence_but_a_damaged_dump_does_not(write, tmp_path):
     write("good.json", STEPS)
-    write("config.json", {"model": "m", "steps": 50})
+    write("config.json", {"model": "m", "steps": 50, "command": "run"})
+    write("tasks.json", {"steps": [{"command": "make"}]})
     write("README.md", "Action: x\nObservation: y\n")
     write("plot.png", b"\x89PNG\0\0")
     write("empty.log", "")
@@ -65,6 +66,16 @@ def test_unrelated_files_pass_in_silence_but_a_damaged_dump_does_not(write, tmp_
     dump = Dump([tmp_path])
     assert len(list(dump)) == 1
     assert [skip.location for skip in dump.skipped] == [f"{tmp_path / 'cut.traj'}, line 1"]
+
+
+@pytest.mark.parametrize(
+    ("main", "duplicate"),
+    [("traces.jsonl", "policy_calls.jsonl"), ("output.jsonl", "llm_completions/t/1.json")],
+)
+def test_logs_of_model_calls_are_not_more_episodes(write, tmp_path, main, duplicate):
+    write(main, [STEPS | {"id": "a"}])
+    write(duplicate, [{"messages": [{"role": "user", "content": "Go."}]}])
+    assert ids(tmp_path) == ["a"]
 
 
 def test_standard_input(write, monkeypatch):
@@ -116,5 +127,6 @@ def test_a_harbor_trial(write, tmp_path):
     steps = [{"source": "user", "message": "Go."}, {"source": "agent", "message": "Done."}]
     write("t1/agent/trajectory.json", {"schema_version": "ATIF-v1.6", "steps": steps})
     write("t1/result.json", {"task_name": "t", "verifier_result": {"rewards": {"reward": 1.0}}})
+    write("t1/agent/episode-0/debug.json", {"messages": [{"role": "user", "content": "Go."}]})
     [episode] = Dump([tmp_path])
     assert (episode.task, episode.outcome) == ("t", "success")

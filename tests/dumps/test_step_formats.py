@@ -236,3 +236,26 @@ def test_numbered_question_answering(read, played):
     assert played(first)[0] == ("Search[x]", "X is.", False)
     assert (first.turns[0].action.name, first.ending) == ("Search", Ending.TERMINATED)
     assert (first.outcome, second.outcome, second.id) == ("success", "failure", "8")
+
+
+def test_a_verdict_after_every_step_does_not_split_the_episode(read):
+    text = "Your task is to: x\n> a\nA.\nWon: False\n> b\n1 2 3 4\nWon: True\n"
+    [episode] = read(text, "out.log")
+    assert ([t.observation.text for t in episode.turns], episode.outcome) == (
+        ["A.", "1 2 3 4"],
+        "success",
+    )
+
+
+def test_a_total_row_is_not_an_episode(write):
+    dump = Dump([write("steps.csv", table(",") + "Total,14,,,\n")])
+    assert ([episode.id for episode in dump], dump.skipped_count) == (["a", "b"], 1)
+
+
+def test_messages_in_a_cell_as_pandas_writes_them(read, played):
+    messages = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
+    [episode] = read(f'id,messages,reward\n1,"{messages}","1,0"\n', "chats.csv")
+    assert (played(episode), episode.outcome) == (
+        [('respond(text="Hello.")', "", False)],
+        "success",
+    )

@@ -32,6 +32,8 @@ LAYOUTS = {
 FORMS = {
     **LAYOUTS,
     "by id": json.dumps({r["id"]: {"won": True, "steps": r["steps"]} for r in RECORDS}),
+    "fenced": f"```json\n{LAYOUTS['indented']}\n```\n",
+    "remarked": f"// Run 7\n{LINES}",
     "bom": LINES.encode("utf-8-sig"),
     "joined boms": b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True)),
     "no line ends": LINES.replace("\n", "") + "\n",
@@ -117,6 +119,23 @@ def test_a_bomb_is_refused(write, monkeypatch, pack):
         list(Dump([write("bomb", pack(b'{"a": "' + b"x" * 2**23))]))
 
 
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("BLANK_LINES_IN_A_ROW", LINES + "\n" * 60),
+        ("BLANK_LINES_IN_A_ROW", "step,action\n1,look\n" + ",\n" * 60),
+        ("SKIPS_IN_A_ROW", LINES + "{}\n" * 60),
+        ("LOG_LINES", "Your task is to: x\n> a\nA.\nSTATUS: OK\n\n> b\n" + "x\n" * 60),
+    ],
+    ids=["lines", "rows", "records", "log"],
+)
+def test_endless_filler_is_given_up_on(write, monkeypatch, limit, content):
+    monkeypatch.setattr(limits, limit, 50)
+    dump = Dump([write("dump", content)])
+    assert list(dump)
+    assert " 50 " in dump.skipped[-1].reason
+
+
 def test_lone_surrogates_are_replaced(read):
     steps = [{"action": "say(x='\\ud800')", "observation": "\ud800!"}]
     [episode] = read([{"steps": steps}])
@@ -163,9 +182,9 @@ def test_an_array_streams_alike_through_any_window(monkeypatch, items, chunk, in
 
 
 WORDS = st.sampled_from(
-    "id messages steps history traj trajectory role content user assistant tool tool_calls function "
-    "name arguments action observation step reward success error info type prompt completion output "
-    "episode_id task actions eval samples source args kind task_id from value response".split()
+    "id messages steps history traj trajectory role content user assistant tool tool_calls "
+    "name arguments action observation step reward success error info type prompt response output "
+    "episode_id task actions eval samples source args kind task_id from value function".split()
 )
 
 

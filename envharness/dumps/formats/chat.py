@@ -1,6 +1,7 @@
 """Records that hold a list of messages: chat logs, Responses items, tau-bench and verifiers."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from envharness.core.records import Ending, Fault
@@ -27,14 +28,18 @@ MESSAGE_LISTS = (
     "steps",
 )
 _CORRECTNESS = re.compile(r"correct|check_answer|exact_match|success|solved|accuracy")
-_NOT_CORRECTNESS = re.compile(r"format|partial|incorrect|_calls$")
+_NOT_CORRECTNESS = re.compile(r"format|partial|incorrect|_calls$|^correct_(?:option|choice|index)")
 
 
-def messages_of(record: Json) -> list[Any] | None:
+def _messages_of(record: Json) -> list[Any] | None:
     for key in MESSAGE_LISTS:
         if key in record and (items := as_list(record[key])) and any(map(is_message, items[:3])):
             return items
     return None
+
+
+def matches(record: Json) -> bool:
+    return _messages_of(record) is not None
 
 
 def _talk(record: Json, items: list[Any], tools: Any = None, goal: str = "") -> Draft:
@@ -45,7 +50,7 @@ def _talk(record: Json, items: list[Any], tools: Any = None, goal: str = "") -> 
 
 
 def read(record: Json, context: Context) -> Draft:
-    items = messages_of(record) or []
+    items = _messages_of(record) or []
     # A logged request holds the last reply apart from the messages that led to it.
     response = as_dict(record.get("response")) or record
     if choices := dicts(response.get("choices")):
@@ -108,14 +113,19 @@ def read_verifiers(record: Json, context: Context) -> Draft:
     draft.seconds = (as_number(timing.get("total_ms")) or 0) / 1000
     # The reward is a weighted sum, in which format and partial credit can outweigh a loss.
     for name, value in (record | as_dict(record.get("metrics"))).items():
-        if not draft.score and _CORRECTNESS.search(name) and not _NOT_CORRECTNESS.search(name):
-            draft.judge_by_number(value if isinstance(value, int | float) else None, name)
+        if not draft.score and _measures_correctness(name):
+            draft.judge_by_number(value, name)
     if error := error_text(record.get("error")):
         draft.stop(error, crashed=True)
     elif record.get("stop_condition"):
         draft.stop(as_text(record["stop_condition"]))
     describe(draft, record | {"task": None})
     return draft
+
+
+@lru_cache(maxsize=256)
+def _measures_correctness(name: str) -> bool:
+    return bool(_CORRECTNESS.search(name)) and not _NOT_CORRECTNESS.search(name)
 
 
 def is_tau(record: Json) -> bool:

@@ -9,6 +9,8 @@ from envharness.dumps.messages import Call, Message, Role, read_tools, text_of
 from envharness.dumps.turns import NO_ACTION, call, respond, shell
 from envharness.dumps.values import Json, as_dict, as_list, as_number, as_text, dicts, lookup, pick
 
+EVENT_LISTS = ("history", "events", "trajectory")
+
 _HOUSEKEEPING = (
     "null",
     "system",
@@ -56,7 +58,7 @@ def is_event(value: Any) -> bool:
 
 
 def _events(record: Json) -> list[Any]:
-    return as_list(pick(record, ("history", "events", "trajectory")))
+    return as_list(pick(record, EVENT_LISTS))
 
 
 def matches(record: Json) -> bool:

@@ -1,11 +1,12 @@
 """ReAct transcripts: `> action` lines, or `Thought:`, `Action:` and `Observation:` labels."""
 
 import re
+from functools import lru_cache
 
 from envharness.core.records import Ending, Turn
 from envharness.dumps.drafts import GOALS, Context, Draft, describe
 from envharness.dumps.prompts import opening
-from envharness.dumps.turns import command, joined, respond, tool_call, turn
+from envharness.dumps.turns import command, joined, respond, tool_call, turn, with_thought
 from envharness.dumps.values import Json, as_number, as_text, pick
 
 TRANSCRIPTS = ("traj", "trajectory", "transcript", "scratchpad", "history", "trace", "log", "text")
@@ -17,13 +18,14 @@ LABELLED = re.compile(
 )
 ACTION_LABEL = re.compile(r"^[ \t]*Act(?:ion)?(?: ?\d+)? ?:", re.IGNORECASE | re.MULTILINE)
 _THOUGHT = re.compile(r"(?:think|thought|actionpath)(?:\s*[:\[]|\s+|$)", re.IGNORECASE)
+_SHORT = 500
 _USUAL_THOUGHTS = frozenset((" think", " Think", " ActionPath"))
-TASK = re.compile(r"^Your task is|^> ?think", re.IGNORECASE | re.MULTILINE)
+_PROMPTED_THOUGHT = re.compile(r"\n> ?[Tt]hink")
 SCORE = re.compile(r"Your score \(min [\d.]+, max ([\d.]+)\): *([\d.]+)")
 _GRADED = re.compile(r"Answer is (CORRECT|INCORRECT)|Episode finished, reward = ([\d.]+)")
 
 
-def transcript_of(record: Json) -> str | None:
+def _transcript_of(record: Json) -> str | None:
     for key in TRANSCRIPTS:
         text = record.get(key)
         if isinstance(text, str) and not text.startswith(("[{", '{"', "[\n")):
@@ -33,14 +35,18 @@ def transcript_of(record: Json) -> str | None:
     return None
 
 
+def matches(record: Json) -> bool:
+    return _transcript_of(record) is not None
+
+
 def read(record: Json, context: Context) -> Draft:
-    text = "\n" + (transcript_of(record) or "")
+    text = "\n" + (_transcript_of(record) or "")
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     if "Here is the task" in text:
         text = text.rpartition("Here is the task")[2].lstrip(".:")
-    labelled = "\n>" not in text or (_has_labels(text) and not TASK.search(text, text.find("\n>")))
-    start, turns = _labelled(text) if labelled else _prompted(text)
+    prompted = _PROMPTED_THOUGHT.search(text) or ("\n>" in text and not _has_labels(text))
+    start, turns = _prompted(text) if prompted else _labelled(text)
     draft = Draft(first=opening(start.strip(), as_text(pick(record, GOALS))), turns=turns)
     describe(draft, record)
     if turns and (draft.score is None or draft.rule == "score >= 1"):
@@ -65,19 +71,30 @@ def _prompted(text: str) -> tuple[str, list[Turn]]:
     start, *entries = text.split("\n>")
     turns, thought = [], ""
     for entry in entries:
-        line, _, reply = entry.partition("\n")
-        label, _, said = line.partition(": ")
+        label, _, said = entry.partition(": ")
         if label not in _USUAL_THOUGHTS:
-            action = command(line)
-            if action.name[:1] not in "TtAa" or not (found := _THOUGHT.match(action.text)):
-                reply = reply.strip()
-                if action.text or reply:
-                    turns.append(turn(action, reply, thought))
-                    thought = ""
+            read = _common_entry(entry) if len(entry) < _SHORT else _entry(entry)
+            if not isinstance(read, str):
+                turns.append(with_thought(read, thought) if thought else read)
+                thought = ""
                 continue
-            said = _thought(action.text, found.end())
-        thought = f"{thought}\n{said}" if thought else said
+            said = read
+        elif "\n" in said:
+            said = said.partition("\n")[0]
+        thought += f"\n{said}" if thought else said
     return start, turns
+
+
+def _entry(entry: str) -> Turn | str:
+    """The turn, or the thought, that follows a prompt mark."""
+    line, _, reply = entry.partition("\n")
+    line, reply = line.strip(), reply.strip()
+    if label := _THOUGHT.match(line):
+        return _thought(line, label.end())
+    return turn(command(line), reply) if line or reply else ""
+
+
+_common_entry = lru_cache(maxsize=8192)(_entry)
 
 
 def _thought(line: str, start: int) -> str:

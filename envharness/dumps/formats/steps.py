@@ -4,7 +4,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envharness.core.records import Action, Turn
-from envharness.dumps.drafts import FLAGS, GAME_FILES, GOALS, Context, Draft, describe, error_text
+from envharness.dumps.drafts import (
+    EPISODE_IDS,
+    FLAGS,
+    GAME_FILES,
+    GOALS,
+    Context,
+    Draft,
+    describe,
+    error_text,
+)
 from envharness.dumps.limits import UnreadableError
 from envharness.dumps.messages import read_call, text_of
 from envharness.dumps.prompts import Seen, earliest_observation, opening, stated_goal, unwrap
@@ -14,6 +23,7 @@ from envharness.dumps.values import Json, as_bool, as_dict, as_list, as_number, 
 
 STEP_LISTS = ("steps", "trajectory", "turns", "transitions", "history", "trace", "traj")
 ACTIONS = ("action", "act", "command", "agent_action", "action_text", "tool", "tool_name")
+STEP_NUMBERS = ("step", "step_id", "step_idx", "step_index", "step_number", "turn", "timestep", "t")
 _NESTS = ("state", "agent_output", "transition", "metadata", "info")
 _OPENINGS = ("initial_observation", "init_obs", "initial_obs", "first_observation")
 _CARRIED = (*FLAGS, *GAME_FILES, "done", "terminated", "truncated", "task_type")
@@ -45,9 +55,15 @@ class _Columns(NamedTuple):
     code: tuple[str, ...] = ("returncode", "return_code", "exit_code")
 
 
+_ALL = _Columns()
+_SIGNS_OF_PLAY = frozenset(
+    (*_ALL.either, *_ALL.after, *_ALL.weak_after, *_ALL.thought, *_ALL.code)
+).union(STEP_NUMBERS, EPISODE_IDS, FLAGS, ("reward", "done"))
+
+
 @lru_cache(maxsize=256)
 def _columns(keys: frozenset[str]) -> _Columns:
-    return _Columns(*(tuple(name for name in names if name in keys) for names in _Columns()))
+    return _Columns(*(tuple(name for name in names if name in keys) for names in _ALL))
 
 
 def _flat(step: Json) -> Json:
@@ -58,9 +74,14 @@ def _flat(step: Json) -> Json:
 
 
 def is_step(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    return "action" in value or not _flat(value).keys().isdisjoint(ACTIONS)
+    return isinstance(value, dict) and ("action" in value or is_step_row(value))
+
+
+def is_step_row(row: Json) -> bool:
+    """An action, and something to show that it was played: a config may hold a `command` too."""
+    if "action" not in row:
+        row = _flat(row)
+    return not row.keys().isdisjoint(ACTIONS) and not row.keys().isdisjoint(_SIGNS_OF_PLAY)
 
 
 def _holder(record: Json) -> Json:
@@ -68,7 +89,7 @@ def _holder(record: Json) -> Json:
     return record | inner if isinstance(inner, dict) else record
 
 
-def steps_of(record: Json) -> list[Any] | None:
+def _steps_of(record: Json) -> list[Any] | None:
     record = _holder(record)
     for key in STEP_LISTS:
         if key in record and (steps := as_list(record[key])) and any(map(is_step, steps[:3])):
@@ -78,6 +99,10 @@ def steps_of(record: Json) -> list[Any] | None:
     # An episode that died before its first step still counts.
     empty = any(record.get(key) == [] for key in (*STEP_LISTS, "messages", "conversations"))
     return [] if empty and not record.keys().isdisjoint((*FLAGS, "error", "reward")) else None
+
+
+def matches(record: Json) -> bool:
+    return _steps_of(record) is not None
 
 
 def _zipped(record: Json, actions: list[Any]) -> list[Json] | None:
@@ -97,7 +122,7 @@ def _zipped(record: Json, actions: list[Any]) -> list[Json] | None:
 
 
 def read(record: Json, context: Context) -> Draft:
-    given = steps_of(record) or []
+    given = _steps_of(record) or []
     record = _holder(record)
     if not all(isinstance(step, dict) for step in given):
         raise UnreadableError("a step is not an object")
