@@ -14,8 +14,10 @@ import random
 import re
 import select
 import signal
+import sys
 import traceback
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NoReturn
 
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -25,7 +27,7 @@ from envharness.core.records import Action, Blocked, Observation, Record, Step, 
 from envharness.layers.edits import Fields, assembled, differences
 from envharness.layers.hooks import HOOKS, LocalHooks
 from envharness.layers.rules import Rules
-from envharness.layers.source import execute_source
+from envharness.layers.source import MODULE, execute_source
 from envharness.layers.wire import STEP_FIELDS
 from envharness.sandbox.cell import Cell
 from envharness.sandbox.levels import Level
@@ -57,8 +59,10 @@ _cell: Cell
 
 class _TimedHooks(LocalHooks):
     timeout = 0.0
+    running = ""
 
     def _guarded(self, hook: str, function: Callable[..., Any], *args: Any) -> Any:
+        self.running = hook
         signal.setitimer(signal.ITIMER_REAL, self.timeout)
         try:
             return function(*args)
@@ -66,6 +70,9 @@ class _TimedHooks(LocalHooks):
             raise  # There may be no room to describe it until `Session` has made some.
         except (Exception, SystemExit) as error:
             raise self._raised(hook, error) from error
+
+    def place(self) -> str:
+        return self._place(self.running)
 
 
 class Session:
@@ -144,7 +151,9 @@ class Session:
             cause = cause.__context__
         if cause or isinstance(error, MemoryError):
             limit = f"The Rules ran out of memory: MemoryError at the limit of {self._memory_mb} MB"
-            return limit + _place(cause or error)
+            # Without memory, Python may have kept no traceback.
+            hooks = vars(self).get("_hooks")
+            return limit + (_place(cause or error) or (f" ({hooks.place()})" if hooks else ""))
         if isinstance(error, RulesError):
             message = str(error)
         else:
@@ -155,6 +164,10 @@ class Session:
 def prepare(level: Level) -> None:
     """Do once what every worker would otherwise do: build validators and fill caches."""
     global _cell
+    # `import *` must not ask for the lazy names, whose modules a worker cannot read.
+    package = vars(sys.modules["envharness"])
+    package["__all__"] = [name for name in package["__all__"] if name in package]
+    sys.modules[MODULE] = ModuleType(MODULE)  # Dataclasses look their module up.
     for record in (Action, Blocked, Observation, Step, Tool):
         record.model_rebuild()
     observation = Observation(text="a", tools=[Tool(name="a")])

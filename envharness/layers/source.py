@@ -1,5 +1,6 @@
 """Executes Rules source. Only for a sandbox, and for the components that we ship."""
 
+import io
 import linecache
 import traceback
 from typing import Any
@@ -8,16 +9,18 @@ from envharness.core.errors import RulesError, describe
 from envharness.core.records import Action, Blocked, Observation, Step
 from envharness.layers.rules import Rules
 
+MODULE = "__rules__"
 PREDEFINED = {cls.__name__: cls for cls in (Rules, Action, Blocked, Observation, Step)}
 
 
 def execute_source(source: str, filename: str = "<rules>") -> type[Rules]:
     """The one Rules subclass that `source` defines."""
     # So that tracebacks can quote the line at fault.
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    namespace: dict[str, Any] = {"__name__": "__rules__", **PREDEFINED}
+    lines = io.StringIO(source, newline=None).readlines()
+    linecache.cache[filename] = (len(source), None, lines, filename)
+    namespace: dict[str, Any] = {"__name__": MODULE, **PREDEFINED}
     try:
-        exec(compile(source, filename, "exec", dont_inherit=True), namespace)
+        exec(compile(source.removeprefix("\ufeff"), filename, "exec", dont_inherit=True), namespace)
     except SyntaxError as error:
         line = (error.text or "").strip()
         raise RulesError(
@@ -30,7 +33,7 @@ def execute_source(source: str, filename: str = "<rules>") -> type[Rules]:
     defined = {
         value
         for value in namespace.values()
-        if isinstance(value, type) and issubclass(value, Rules) and value.__module__ == "__rules__"
+        if isinstance(value, type) and issubclass(value, Rules) and value.__module__ == MODULE
     }
     leaves = [cls for cls in defined if not any(cls in other.__bases__ for other in defined)]
     if len(leaves) != 1:

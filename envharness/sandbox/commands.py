@@ -97,6 +97,7 @@ class ConfinedFolder:
         in_docker = self.sandbox == "docker"
         folder = _MOUNT_POINT if in_docker else str(self.folder)
         defaults = {"HOME": folder, "TMPDIR": "/tmp" if in_docker else folder}
+        defaults |= {} if in_docker else runtime.startup_variables()
         try:
             job = Job(
                 argv=["/bin/sh", "-c", command] if isinstance(command, str) else list(command),

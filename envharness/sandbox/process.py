@@ -25,7 +25,6 @@ _ENVIRONMENT = {
     "LC_ALL": "C",
     "TZ": "UTC",
 }
-_NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 _open_links: "weakref.WeakSet[SocketLink]" = weakref.WeakSet()
 
@@ -75,7 +74,6 @@ class Template:
         ours, theirs = _socket_pair()
         self._control = SocketLink(ours)
         command = [sys.executable, "-SP", "-Xutf8", "-c", _BOOT, guest, level, str(os.getpid())]
-        kept = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
         try:
             with theirs:
                 self._process = subprocess.Popen(
@@ -83,7 +81,7 @@ class Template:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=theirs.fileno(),
-                    env=_ENVIRONMENT | kept,
+                    env=_ENVIRONMENT | runtime.startup_variables(),
                     cwd="/",
                     start_new_session=True,  # No terminal, and it survives to clean up.
                 )

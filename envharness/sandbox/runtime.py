@@ -34,6 +34,12 @@ def import_roots() -> list[str]:
     return list(dict.fromkeys(str(path.parent) for path in found if path))
 
 
+def startup_variables() -> dict[str, str]:
+    """Some builds of Python cannot start without these."""
+    names = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def standard_library() -> Path:
     return Path(os.__file__).parent
 

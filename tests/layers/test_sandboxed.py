@@ -106,6 +106,23 @@ def test_harmless(body, sandbox, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_source_may_use_what_ordinary_python_files_use(sandbox):
+    source = """\ufefffrom __future__ import annotations
+from envharness import *
+import dataclasses, pydantic
+
+@dataclasses.dataclass
+class Dial:
+    level: int = 1
+
+class Settings(pydantic.BaseModel):
+    level: int = pydantic.Field(gt=0)
+"""
+    body = "return Blocked(str(Settings(**vars(Dial()))))"
+    with started(source + on_action(body), sandbox) as env:
+        assert env.step("go").observation.text == "level=1"
+
+
 FAULTS = {
     "1 / 0": r"R.filter_action raised ZeroDivisionError.*\(line 5: 1 / 0\)",
     "return 3": r"returned int, but must return Action.*line 3",
@@ -117,7 +134,7 @@ FAULTS = {
     "import ctypes; ctypes.string_at(0)": r"crashed with SIGSEGV \(line 5",
     "return self.filter_action(action, state)": r"RecursionError.*line 5",
     "b'x' * (100 << 20)": r"out of memory.*16 MB \(line 5",
-    "self.all = None\nwhile True: self.all = [self.all]": r"out of memory.*16 MB",
+    "self.all = None\nwhile True: self.all = [self.all]": r"out of memory.*16 MB \(line",
     "self.inner.score()": "cannot reach the env",
     "input()": "EOFError",
     "os.close(3)": "exited",
@@ -172,6 +189,7 @@ def test_an_episode_keeps_its_steps_up_to_the_fault(sandbox):
             "line 2.*Did you mean filter_action",
         ),
         ("class R(Rules):\n  def score(self): pass", "reserved"),
+        ("x = '\u2028\f'\n1 / 0", r"line 2: 1 / 0"),
         ("", "must define one subclass"),
         ("x = '\ud800'", "source"),
         ("x = 1\0", "null bytes"),

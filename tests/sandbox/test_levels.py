@@ -80,7 +80,7 @@ for name in ("fcntl", "resource", "termios", "pyseccomp", "py_landlock"):
 del os.fork, os.register_at_fork
 import envharness.layers.sandboxed, envharness.sandbox.commands
 from envharness.sandbox.status import sandbox_status
-sys.platform = "win32"
+envharness.sandbox.levels.sys = type("sys", (), {"platform": "win32"})
 print(sandbox_status()[0].detail)
 """
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
