@@ -15,12 +15,12 @@ from collections import Counter
 from pathlib import Path
 
 from envharness.envs.alfworld.data import game_path, games_root
+from envharness.envs.alfworld.domain import TREATMENTS
 from envharness.envs.alfworld.env import AlfWorld
 from envharness.envs.alfworld.game import read_game_file
 from envharness.envs.alfworld.official import OfficialEngine
 from envharness.envs.alfworld.solver import Route, solve
 from envharness.envs.alfworld.text import sort_of
-from envharness.envs.alfworld.world import TREATMENTS
 
 WANDERING_STEPS = 30
 
@@ -95,8 +95,7 @@ def share_a_location(world, rng):
 
 def treat(world, rng):
     for treatment in rng.sample(TREATMENTS, 2):
-        types = world.game.type_of
-        appliances = [r for r in world.game.location_of if types[r] in treatment.appliances]
+        appliances = [r for r in world.game.location_of if world.game.treatment_at(r) is treatment]
         if appliances:
             yield from fetch(world, rng, world.facts.flags[treatment.needs])
         if appliances and (held := world.held):

@@ -6,8 +6,11 @@ python benchmarks/alfworld/scripted.py
 import argparse
 import random
 import statistics
+import time
+from collections import Counter
 
 import envharness as eh
+from envharness.envs.alfworld.solver import solve
 from envharness.layers.spec import LayerSpec
 
 RATE = 0.3
@@ -26,6 +29,38 @@ def stacked(env, layers):
     for layer in layers:
         env = LayerSpec.model_validate(layer).wrap(env)
     return env
+
+
+def after_a_random_walk(env, steps=30):
+    world, rng = env.hidden_world(), random.Random(env.task)
+    for _ in range(steps):
+        local = [command for command in world.commands if not command.startswith("go to")]
+        world.step(rng.choice(local if rng.random() < 0.7 else world.commands))
+    return world
+
+
+def is_stuck(world):
+    """Some rooms have nowhere to put a teddy bear down again."""
+    game = world.game
+    return world.held and not any(game.accepts(place, world.held) for place in game.location_of)
+
+
+def solver_after_walks():
+    outcomes, seconds = Counter(), []
+    for split in ("train", "valid_seen", "valid_unseen"):
+        env = eh.make("alfworld", split=split)
+        for task in env.tasks():
+            env.reset(task)
+            world, started = after_a_random_walk(env), time.process_time()
+            plan = solve(world)
+            seconds.append(time.process_time() - started)
+            for command in plan or []:
+                world.step(command)
+            outcomes["won" if world.won else "hands stuck" if is_stuck(world) else "LOST"] += 1
+    print(
+        f"\nSolver after a 30-step random walk: {dict(outcomes)}, "
+        f"mean {statistics.mean(seconds) * 1000:.1f} ms, most {max(seconds) * 1000:.0f} ms"
+    )
 
 
 def plain_games():
@@ -94,6 +129,7 @@ def main():
     env = eh.make("alfworld")
     tasks = random.Random(1).sample(env.tasks(), 1000)
     plain_games()
+    solver_after_walks()
     flaws(env, tasks)
     components(env, tasks[: options.tasks], options.rollouts)
 

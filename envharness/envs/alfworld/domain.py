@@ -4,7 +4,7 @@ import functools
 import hashlib
 import re
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from envharness.core.errors import EnvHarnessError
 
@@ -31,6 +31,31 @@ class Verb(StrEnum):
     COOL = "coolobject"
     USE = "toggleobject"
     SLICE = "sliceobject"
+
+
+class Treatment(NamedTuple):
+    """A verb, the predicates that it needs, gives and undoes, and the type it is done with."""
+
+    verb: Verb
+    needs: str
+    gives: str
+    undoes: str | None
+    appliance: str
+
+
+TREATMENTS = (
+    Treatment(Verb.CLEAN, "cleanable", "isclean", None, "sinkbasintype"),
+    Treatment(Verb.HEAT, "heatable", "ishot", "iscool", "microwavetype"),
+    Treatment(Verb.COOL, "coolable", "iscool", "ishot", "fridgetype"),
+)
+
+
+class Domain(NamedTuple):
+    """What differs between the published versions of the domain."""
+
+    verbs: frozenset[Verb]
+    treatments: dict[str, Treatment]
+    """By the type of the receptacle."""
 
 
 STATIC: dict[str, tuple[str, ...]] = {
@@ -90,13 +115,14 @@ _REQUIRED_SECTIONS = frozenset(
         "cd42f8de0f71c105",  # closeobject
         "3bb600db61a873d5",  # pickupobject
         "da2b692e181675b2",  # putobject
-        "92426f71472379da",  # cleanobject
         "124cbc096b95a195",  # heatobject
         "91e5a97febd39fc1",  # coolobject
         "503629b58f850fa7",  # toggleobject
         "cb852da1b22b6c5a",  # sliceobject
     }
 )
+_CLEAN_IN_ANY_SINK = "92426f71472379da"
+_CLEAN_IN_A_BASIN = "722984a68a379190"
 _HELP_SECTION = "19b42d4b2c34186f"
 _MAX_DEPTH = 50
 
@@ -121,19 +147,24 @@ def parse_lists(text: str) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=8)
-def verbs_of(domain: str) -> frozenset[Verb]:
-    """The actions of a domain, if it is ALFWorld's own."""
-    match parse_lists(domain):
+def read_domain(text: str) -> Domain:
+    """Raises `UnsupportedGame` unless it is ALFWorld's own."""
+    match parse_lists(text):
         case [["define", *sections]]:
             digests = {_digest(section): section for section in sections}
         case _:
             raise UnsupportedGame("its domain is not a PDDL definition")
+    cleaning = digests.keys() & {_CLEAN_IN_ANY_SINK, _CLEAN_IN_A_BASIN}
     for digest, section in digests.items():
-        if digest not in _REQUIRED_SECTIONS and digest != _HELP_SECTION:
+        if digest not in {*_REQUIRED_SECTIONS, *cleaning, _HELP_SECTION}:
             raise UnsupportedGame(f"its domain differs from ALFWorld's at {section[:2]}")
-    if not digests.keys() >= _REQUIRED_SECTIONS:
-        raise UnsupportedGame("its domain lacks a part of ALFWorld's")
-    return frozenset(Verb) - (set() if _HELP_SECTION in digests else {Verb.HELP})
+    if not digests.keys() >= _REQUIRED_SECTIONS or len(cleaning) != 1:
+        raise UnsupportedGame("its domain lacks or repeats a part of ALFWorld's")
+    treatments = {treatment.appliance: treatment for treatment in TREATMENTS}
+    if _CLEAN_IN_ANY_SINK in cleaning:
+        treatments["sinktype"] = treatments["sinkbasintype"]
+    verbs = frozenset(Verb) - (set() if _HELP_SECTION in digests else {Verb.HELP})
+    return Domain(verbs, treatments)
 
 
 def _digest(section: object) -> str:

@@ -166,16 +166,18 @@ class FlawedAgent(ScriptedAgent):
             self._left_shut or self._strikes(Flaw.UNOPENED_CONTAINER)
         ):
             return step
-        self._derail(self._wander())
-        return self._placement(thing, place)
+        placement = self._placement(thing, place)
+        self._derail(iter([placement]))
+        return placement
 
     def _placement(self, thing: str, place: str) -> str:
         right = super()._placement(thing, place)
         if self._derailed or not self._strikes(Flaw.WRONG_VERB):
             return right
         other = Dialect.PUT if dialect_of(right) is Dialect.MOVE else Dialect.MOVE
-        self._derail(iter([f"put {thing} {word} {place}" for word in ("on", "in")]))
-        return other.format(thing, place)
+        wrong = other.format(thing, place)
+        self._derail(iter([f"put {thing} on {place}", f"put {thing} in {place}", wrong]))
+        return wrong
 
     def _on_finding_nothing(self, wanted: str) -> str:
         if not (self._left_shut or self._blind_spots):
@@ -192,7 +194,9 @@ class FlawedAgent(ScriptedAgent):
     def _go_through_the_motions(self, thing: str, source: str) -> Iterator[str]:
         """The whole task with `thing`, whatever the replies say."""
         task = self._task
-        yield f"take {thing} from {source}"
+        yield (take := f"take {thing} from {source}")
+        if self._memory.held != thing:
+            yield take
         if task.treatment:
             appliance = self._nearest(APPLIANCES[task.treatment])
             yield from filter(None, [self._reach(appliance)])

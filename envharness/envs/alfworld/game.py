@@ -13,8 +13,10 @@ from envharness.envs.alfworld.domain import (
     DELETED,
     DYNAMIC,
     STATIC,
+    Domain,
+    Treatment,
     UnsupportedGame,
-    verbs_of,
+    read_domain,
 )
 from envharness.envs.alfworld.facts import Facts, Link
 from envharness.envs.alfworld.goal import Goal, read_goal
@@ -55,6 +57,7 @@ def read_game_file(path: Path) -> GameFile:
 class Game:
     """All that never changes in a game. Any number of worlds and threads may share one."""
 
+    domain: Domain
     grammar: Grammar
     goal: Goal
     start: Facts
@@ -65,6 +68,9 @@ class Game:
     type_of: dict[str, str]
     """The PDDL type of each object and receptacle."""
 
+    def treatment_at(self, receptacle: str) -> Treatment | None:
+        return self.domain.treatments.get(self.type_of.get(receptacle, ""))
+
     def accepts(self, receptacle: str, thing: str) -> bool:
         containers = self.start.links["cancontain"].get(self.type_of.get(thing, ""), ())
         return self.type_of.get(receptacle) in containers
@@ -72,7 +78,8 @@ class Game:
 
 def parse_game(file: GameFile) -> Game:
     """Raises `UnsupportedGame` for anything that the official engine might read differently."""
-    grammar, task = read_grammar(file.grammar, verbs_of(file.pddl_domain))
+    domain = read_domain(file.pddl_domain)
+    grammar, task = read_grammar(file.grammar, domain.verbs)
     objects, init, goal = _sections(file.pddl_problem)
     declared = _declarations(objects)
     tables = _tables(init)
@@ -102,6 +109,7 @@ def parse_game(file: GameFile) -> Game:
         raise UnsupportedGame("its agent starts with something in hand")
     [(agent, location)] = functions["atlocation"].items()
     return Game(
+        domain,
         grammar,
         read_goal(goal, declared["otype"] | declared["rtype"]),
         facts,

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from envharness.envs.alfworld.domain import UnsupportedGame, Verb
+from envharness.envs.alfworld.domain import TREATMENTS, Treatment, UnsupportedGame, Verb
 from envharness.envs.alfworld.facts import Atom
-from envharness.envs.alfworld.world import TREATMENTS, Treatment, World
+from envharness.envs.alfworld.world import World
 
 _GIVEN_BY = {treatment.gives: treatment for treatment in TREATMENTS}
 
@@ -150,7 +150,7 @@ class _Planner:
                     holding.go(appliance).then(treatment.verb, thing, appliance)
                     for holding in routes
                     for appliance in self._game.location_of
-                    if self._game.type_of.get(appliance) in treatment.appliances
+                    if self._game.treatment_at(appliance) is treatment
                     and thing in self._flags[treatment.needs]
                 ]
             # An object taken from one of its two receptacles still counts as in the other.

@@ -30,6 +30,10 @@ class Stage:
         self.order = search_order(world.game.location_of, task.target, task.destination)
         """The receptacles, from where a sensible agent looks first."""
         self._spoiled = world.won
+        if held := world.held:  # After a Setup of someone else's.
+            takers = [p for p in self.order if world.game.accepts(p, held)]
+            for place in [p for p in takers if sort_of(p) != task.destination][:1]:
+                self._play(Route.start(world).put(held, place))
 
     def copy(self) -> Stage:
         twin = copy.copy(self)

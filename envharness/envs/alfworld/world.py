@@ -3,28 +3,12 @@
 from __future__ import annotations
 
 import copy
-from typing import NamedTuple
 
-from envharness.envs.alfworld.domain import Verb
+from envharness.envs.alfworld.domain import TREATMENTS, Verb
 from envharness.envs.alfworld.facts import Row
 from envharness.envs.alfworld.game import Game
 from envharness.envs.alfworld.text import NOTHING_HAPPENS
 
-
-class Treatment(NamedTuple):
-    verb: Verb
-    needs: str
-    gives: str
-    undoes: str | None
-    appliances: tuple[str, ...]
-
-
-TREATMENTS = (
-    Treatment(Verb.CLEAN, "cleanable", "isclean", None, ("sinktype", "sinkbasintype")),
-    Treatment(Verb.HEAT, "heatable", "ishot", "iscool", ("microwavetype",)),
-    Treatment(Verb.COOL, "coolable", "iscool", "ishot", ("fridgetype",)),
-)
-_TREATMENT_AT = {appliance: one for one in TREATMENTS for appliance in one.appliances}
 _TREATMENT_BY = {treatment.verb: treatment for treatment in TREATMENTS}
 _KNIVES = ("knifetype", "butterknifetype")
 _CARRYING = {"holds", "holdsany", "inreceptacle", "objectatlocation"}
@@ -146,7 +130,7 @@ class World:
                 row = (agent, here, held, receptacle)
                 if not closed and game.accepts(receptacle, held):
                     moves[words[Verb.PUT](held, receptacle)] = Verb.PUT, row
-                treatment = _TREATMENT_AT.get(game.type_of.get(receptacle, ""))
+                treatment = game.treatment_at(receptacle)
                 if treatment and held in flags[treatment.needs]:
                     moves[words[treatment.verb](held, receptacle)] = treatment.verb, row
             elif not closed:
