@@ -118,7 +118,9 @@ class _Scanner:
             yield Raw(whole, place)
             return
         try:
-            yield Raw(self._value(_WHOLE_DOCUMENT), place)
+            yield Raw(self._value(min(_WHOLE_DOCUMENT, limits.RECORD_CHARACTERS)), place)
+        except _TooLongError:
+            yield from self._members(place)
         except _BadValueError:
             # Damage to one line of JSON Lines must not swallow the lines after it.
             line_end = self._window.find("\n", self._at)
@@ -205,12 +207,12 @@ class _Scanner:
             try:
                 end = _find_end(self._window, self._at)[1]
                 if end - self._at > limit:
-                    raise limits.record_too_large()
+                    raise _TooLongError
                 value = parse_json(self._window[self._at : end])
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 16
                 if cut and held > limit:
-                    raise _BadValueError(str(limits.record_too_large())) from None
+                    raise _TooLongError from None
                 if cut and self._fill(min(3 * held, limit + 1 - held)):
                     continue
                 raise _BadValueError(_reason(error)) from None
@@ -254,3 +256,8 @@ class _Scanner:
 
 class _BadValueError(Exception):
     """One value is damaged or past a limit. The stream itself can still be read."""
+
+
+class _TooLongError(_BadValueError):
+    def __init__(self) -> None:
+        super().__init__(str(limits.record_too_large()))

@@ -75,6 +75,14 @@ def test_a_file_cut_short_keeps_its_whole_records(write, layout):
     assert ([episode.id for episode in dump], dump.skipped_count) == (["a", "b"], 1)
 
 
+def test_long_lines_are_read_whole_and_damage_between_them_costs_one(write, monkeypatch):
+    monkeypatch.setattr(json_stream, "_WHOLE_DOCUMENT", 1000)
+    a, b, c = (json.dumps(record | {"padding": "x" * 70_000}) for record in RECORDS)
+    dump = Dump([write("dump.jsonl", f"{a}\n{b[:500]}\n{c}\n")])
+    assert [episode.id for episode in dump] == ["a", "c"]
+    assert [skip.location[-6:] for skip in dump.skipped] == ["line 2"]
+
+
 def test_a_cut_gzip_keeps_what_came_before(write):
     dump = Dump([write("dump.gz", gzip.compress(LINES.encode())[:-8])])
     assert len(list(dump)) == 3

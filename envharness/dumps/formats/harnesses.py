@@ -25,11 +25,8 @@ def read_ours(record: Json, context: Context) -> Draft:
         id=episode.id,
         task=episode.task,
         task_type=episode.task_type,
-        first=episode.first,
-        ending=episode.ending,
         score=episode.score,
         rule="the env's verifier" if episode.score else "",
-        error=episode.error,
         original=episode,
     )
 
