@@ -13,12 +13,14 @@ from envharness.core.errors import (
     SandboxError,
     SetupError,
 )
+from envharness.core.protocols import Component, Detector, Sighting
 from envharness.core.records import (
     Action,
     Blocked,
     Episode,
     Finding,
     Observation,
+    Outcome,
     Reply,
     Score,
     Step,
@@ -31,20 +33,50 @@ from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
 
 if TYPE_CHECKING:
+    from envharness.integrations.from_gymnasium import from_gymnasium
+    from envharness.integrations.to_gymnasium import to_gymnasium
     from envharness.layers.stack import load, save
+    from envharness.models.settings import ModelSettings
+    from envharness.rollouts.conformance import check_env
     from envharness.rollouts.loop import play, play_async
+    from envharness.rollouts.store import read_run
+    from envharness.workflows.check import check
+    from envharness.workflows.data import download_data
+    from envharness.workflows.demo import demo
+    from envharness.workflows.diagnose import diagnose
+    from envharness.workflows.doctor import doctor
+    from envharness.workflows.rig import rig
+    from envharness.workflows.run import run
+    from envharness.workflows.verify import verify
+    from envharness.workflows.view import view
 
 # Imported on first use, so that `import envharness` stays quick, in a sandbox too.
 _LAZY = {
+    "ModelSettings": "models.settings",
+    "check": "workflows.check",
+    "check_env": "rollouts.conformance",
+    "demo": "workflows.demo",
+    "diagnose": "workflows.diagnose",
+    "doctor": "workflows.doctor",
+    "download_data": "workflows.data",
+    "from_gymnasium": "integrations.from_gymnasium",
     "load": "layers.stack",
     "play": "rollouts.loop",
     "play_async": "rollouts.loop",
+    "read_run": "rollouts.store",
+    "rig": "workflows.rig",
+    "run": "workflows.run",
     "save": "layers.stack",
+    "to_gymnasium": "integrations.to_gymnasium",
+    "verify": "workflows.verify",
+    "view": "workflows.view",
 }
 
 __all__ = [
     "Action",
     "Blocked",
+    "Component",
+    "Detector",
     "Env",
     "EnvHarnessError",
     "Episode",
@@ -52,7 +84,9 @@ __all__ = [
     "InputError",
     "Layer",
     "Link",
+    "ModelSettings",
     "Observation",
+    "Outcome",
     "ProviderError",
     "Reply",
     "Rules",
@@ -61,16 +95,30 @@ __all__ = [
     "Score",
     "Setup",
     "SetupError",
+    "Sighting",
     "Step",
     "Tool",
     "Usage",
     "as_env",
+    "check",
+    "check_env",
+    "demo",
+    "diagnose",
+    "doctor",
+    "download_data",
+    "from_gymnasium",
     "load",
     "make",
     "play",
     "play_async",
+    "read_run",
     "register",
+    "rig",
+    "run",
     "save",
+    "to_gymnasium",
+    "verify",
+    "view",
 ]
 
 

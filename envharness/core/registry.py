@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from envharness.core.adapter import as_env
@@ -84,21 +85,25 @@ def is_known(name: str) -> bool:
 def import_named(path: str) -> EnvFactory:
     """The class or function that "module:attribute" names."""
     module, _, attribute = path.partition(":")
+    found: Any = import_module(module)
+    for name in attribute.split("."):
+        found = getattr(found, name, None)
+    if not callable(found):
+        raise InputError(f"{module} has no class or function {attribute!r}. Write module:Name.")
+    return found  # type: ignore[no-any-return]
+
+
+def import_module(module: str) -> ModuleType:
     _look_in_current_folder(module)
     try:
-        found: Any = functools.reduce(
-            getattr, attribute.split("."), importlib.import_module(module)
-        )
+        return importlib.import_module(module)
     except InputError:
         raise
     except Exception as error:
         raise InputError(
-            f"Cannot load {path!r}: {describe(error)}. Write module:Class, for a module that is "
-            "installed or in the current folder."
+            f"Cannot import {module!r}: {describe(error)}. Name a module that is installed or in "
+            "the current folder, without .py."
         ) from error
-    if not callable(found):
-        raise InputError(f"{path!r} is not a class or a function.")
-    return found  # type: ignore[no-any-return]
 
 
 def _look_in_current_folder(module: str) -> None:

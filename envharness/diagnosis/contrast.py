@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from envharness.core.records import Episode, Evidence, Finding, Outcome
 from envharness.core.stats import Z_95, newcombe
+from envharness.core.text import shortened
 
 MIN_EPISODES = 5
 """Of each outcome, and of failures that show a trait, below which nothing is confident."""
 MIN_GAP = 0.05
 """A confident finding's interval lies above this."""
-_QUOTE_LENGTH = 240
 
 
 class Contrast(NamedTuple):
@@ -102,7 +102,3 @@ def quote(episode: Episode, step: int, note: str = "") -> Evidence:
         observation=shortened(turn.observation.text),
         note=note,
     )
-
-
-def shortened(text: str, length: int = _QUOTE_LENGTH) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -74,7 +74,7 @@ def _is_invalid(turn: Turn, before: Observation | None) -> bool:
 
 
 def ignored_error(episode: Episode) -> list[Sighting]:
-    sightings, tried_later = [], set()
+    sightings, tried_later = [], set[str]()
     for step in range(len(episode.turns), 0, -1):
         turn = episode.turns[step - 1]
         kind = verb(turn.action)

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from envharness.core.records import Episode, Finding, Outcome, Usage
 from envharness.core.templates import render
-from envharness.diagnosis.contrast import quote, shortened
+from envharness.core.text import shortened
+from envharness.diagnosis.contrast import quote
 from envharness.diagnosis.transcripts import CHARACTERS_PER_TOKEN, as_data, transcript
 from envharness.models.chat import Model
 from envharness.models.structured import ask

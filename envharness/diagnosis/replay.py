@@ -3,7 +3,7 @@
 from envharness.core.env import Env
 from envharness.core.protocols import ReplaysDumps, Solvable
 from envharness.core.records import Action, Episode, Outcome, Record
-from envharness.diagnosis.contrast import shortened
+from envharness.core.text import shortened
 
 
 class Stall(Record):

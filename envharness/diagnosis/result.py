@@ -1,8 +1,12 @@
 """What a diagnosis says."""
 
+import statistics
+from collections import Counter
+
 from pydantic import Field
 
 from envharness.core.records import Finding, Outcome, Record, Usage
+from envharness.core.text import counted
 from envharness.diagnosis.replay import Stall
 
 
@@ -39,6 +43,39 @@ class Diagnosis(Record):
 
     def with_caveat(self, caveat: str) -> "Diagnosis":
         return self.model_copy(update={"caveats": [*self.caveats, caveat]})
+
+    def headline(self) -> str:
+        counts = [
+            counted(self.successes, "success", "successes"),
+            counted(self.failures, "failure"),
+            counted(self.errors, "error"),
+            *([f"{self.unknown:,} with no outcome"] if self.unknown else []),
+        ]
+        return f"{counted(self.episodes, 'episode')}: {', '.join(counts)}"
+
+    def rules(self) -> dict[tuple[str, str], int]:
+        """How many episodes were read in each format, by each rule for success."""
+        rules = Counter[tuple[str, str]]()
+        for source in self.sources:
+            rules[source.format, source.rule.rstrip(".")] += source.episodes
+        return dict(rules.most_common())
+
+    def replay_summary(self) -> str:
+        text = f"Replayed {counted(self.replayed, 'episode')}."
+        if not self.stalls:
+            return text
+        step = statistics.median_low(stall.step for stall in self.stalls)
+        left = statistics.median_low(stall.steps_from_goal for stall in self.stalls)
+        return (
+            f"{text} In the {len(self.stalls)} that were not won, the agent last came closer to the "
+            f"goal before step {step} (median), with {counted(left, 'step')} left by the solver's "
+            "count. The solver knows where everything is, so a search counts as no progress."
+        )
+
+    def tags_of(self, finding: Finding) -> list[str]:
+        tags = [] if finding.kind == "cause" else [finding.kind]
+        is_compared = finding.kind != "model" and finding.blame == "agent"
+        return tags + (["not confident"] if is_compared and not finding.confident else [])
 
     def counts_of(self, finding: Finding) -> str:
         """The finding's counts, as a sentence."""

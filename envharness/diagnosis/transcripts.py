@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from envharness.core.records import Episode
-from envharness.diagnosis.contrast import shortened
+from envharness.core.text import shortened
 
 CHARACTERS_PER_TOKEN = 3
 """Cautious for English, and about right for JSON."""

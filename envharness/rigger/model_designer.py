@@ -11,7 +11,7 @@ from envharness.core.errors import ProviderError
 from envharness.core.records import Action, Episode, Outcome
 from envharness.core.registry import env_names, make
 from envharness.core.templates import render
-from envharness.diagnosis.contrast import shortened
+from envharness.core.text import shortened
 from envharness.diagnosis.transcripts import as_data, transcript
 from envharness.layers.spec import EnvSpec, LayerSpec, LinkSpec, RulesSpec
 from envharness.models.chat import Message, Model

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from envharness.core.codec import decode_episode
+from envharness.core.documents import validated
 from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.records import Episode, Usage
-from envharness.rollouts.folder import claimed, open_for_appending, whole_lines
+from envharness.layers.spec import StackSpec
+from envharness.rollouts.folder import claimed, open_for_appending, read_config, whole_lines
 from envharness.rollouts.jobs import Played
 from envharness.rollouts.tally import Tally
 
@@ -75,6 +77,16 @@ def read_run(folder: str | Path) -> Iterator[Episode]:
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {EPISODES}.")
     return (episode for _, _, episode in _decoded_lines(path) if episode)
+
+
+def stacks_of_run(folder: Path) -> dict[str, StackSpec]:
+    """By name. A live stack that could not be saved is not among them."""
+    stacks = read_config(folder / MANIFEST).get("stacks", {})
+    return {
+        name: validated(StackSpec, {k: v for k, v in data.items() if k != "version"}, MANIFEST)
+        for name, data in stacks.items()
+        if "env" in data
+    }
 
 
 def _decoded_lines(path: Path) -> Iterator[tuple[int, bytes, Episode | None]]:

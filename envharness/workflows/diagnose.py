@@ -16,7 +16,9 @@ from envharness.diagnosis.result import Diagnosis, SkippedRecord, SourceRead
 from envharness.dumps.reading import Dump
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
-from envharness.report.page import EpisodeShelf, write_report
+from envharness.report.page import write_report
+from envharness.report.shelf import EpisodeShelf
+from envharness.rollouts.store import MANIFEST, stacks_of_run
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -41,15 +43,20 @@ def diagnose(
     """
     if model_tokens < MIN_TOKEN_BUDGET:
         raise InputError(f"--model-tokens must be at least {MIN_TOKEN_BUDGET}.")
-    dump = Dump([paths] if isinstance(paths, str | Path) else paths, success=success, fields=fields)
+    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    if html and any(Path(html).resolve() == Path(path).resolve() for path in paths):
+        raise InputError(f"The report would overwrite {html}, which is being read. Name another.")
+    dump = Dump(paths, success=success, fields=fields)
     reader = ModelReader(ChatModel(model, model_settings), model_tokens) if model else None
     diagnoser, shelf = Diagnoser(env), EpisodeShelf() if html else None
     with make(env, **options or {}) if env else contextlib.nullcontext() as base:
         replayer = Replayer(base, base) if base and isinstance(base, Solvable) else None
         for count, episode in enumerate(dump, 1):
             marks = diagnoser.add(episode)
-            for consumer in filter(None, (replayer, reader)):
-                consumer.add(episode)
+            if replayer:
+                replayer.add(episode)
+            if reader:
+                reader.add(episode)
             if shelf:
                 shelf.add(episode, marks)
             progress("Reading episodes", count, None)
@@ -60,7 +67,11 @@ def diagnose(
         result = _with_model(result, reader)
     if shelf and html:
         result = result.model_copy(update={"report": str(html)})
-        write_report(Path(html), result, shelf)
+        title = Path(paths[0]).resolve().name if paths[0] != "-" else "standard input"
+        title += f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        runs = [Path(path) for path in paths if (Path(path) / MANIFEST).is_file()]
+        stacks = {name: spec for run in runs for name, spec in stacks_of_run(run).items()}
+        write_report(Path(html), result, shelf, title=title, stacks=stacks)
     return result
 
 

@@ -3,10 +3,8 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from envharness.agents.baselines import ReplayAgent
-from envharness.core.documents import validated
 from envharness.core.env import Env
 from envharness.core.errors import InputError
 from envharness.core.progress import Progress, no_progress
@@ -18,7 +16,7 @@ from envharness.layers.spec import StackSpec
 from envharness.rollouts.compare import first_difference
 from envharness.rollouts.folder import read_config, whole_lines
 from envharness.rollouts.loop import play
-from envharness.rollouts.store import EPISODES, MANIFEST, read_run
+from envharness.rollouts.store import EPISODES, MANIFEST, read_run, stacks_of_run
 from envharness.workflows.arguments import at_least_one
 
 
@@ -53,11 +51,10 @@ def verify(
     folder = Path(run)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
-    config = read_config(folder / MANIFEST)
     total = sum(1 for _ in itertools.islice(whole_lines(folder / EPISODES), limit))
     differences, engines, replayed = [], set(), 0
     episodes = (e for e in itertools.islice(read_run(folder), limit) if not e.error)
-    for env, episode in _with_stacks(episodes, config):
+    for env, episode in _with_stacks(episodes, folder):
         engines |= {repr(base) for base in base_envs(env)}
         agent = ReplayAgent([turn.action for turn in episode.turns])
         again = play(env, agent, episode.task, episode.seed or 0)
@@ -75,20 +72,17 @@ def verify(
     )
 
 
-def _with_stacks(
-    episodes: Iterator[Episode], config: dict[str, Any]
-) -> Iterator[tuple[Env, Episode]]:
+def _with_stacks(episodes: Iterator[Episode], folder: Path) -> Iterator[tuple[Env, Episode]]:
+    stacks, max_steps = stacks_of_run(folder), read_config(folder / MANIFEST).get("max_steps")
     for name, group in itertools.groupby(episodes, lambda episode: episode.stack):
-        data = config["stacks"].get(name, {})
-        if "env" not in data:
+        if name not in stacks:
             raise InputError(
-                f"The run's config does not hold the stack {name or data.get('repr')!r}, so it "
-                "cannot be built again. Play it from a stack file, with `envrigger run --stack`."
+                f"{folder / MANIFEST} does not hold the stack that was played, so it cannot be "
+                "built again. Play it from a stack file, with `envrigger run --stack`."
             )
-        data = {key: value for key, value in data.items() if key != "version"}
-        with official(validated(StackSpec, data, MANIFEST)).build() as env:
-            if config.get("max_steps"):
-                env.max_steps = config["max_steps"]
+        with official(stacks[name]).build() as env:
+            if max_steps:
+                env.max_steps = max_steps
             yield from ((env, episode) for episode in group)
 
 

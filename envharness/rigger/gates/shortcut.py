@@ -21,6 +21,8 @@ _Z = 2.33
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
 
 MakeAgent = Callable[[Env, int], Agent]
+_Steps = list[tuple[str, Observation, Observation | None]]
+"""Each step's action, what the agent saw, and what the env gave."""
 
 
 def shortcuts(bench: Bench, idle: list[str]) -> Iterator[str]:
@@ -124,7 +126,7 @@ def _leak_in(
 ) -> tuple[int, str] | None:
     if episode.first is None:
         return None
-    steps = [("", episode.first, opening)]
+    steps: _Steps = [("", episode.first, opening)]
     steps += [(turn.action.text, turn.observation, turn.env_observation) for turn in episode.turns]
     for step, (_, shown, original) in enumerate(steps):
         if shown is original:
@@ -136,9 +138,6 @@ def _leak_in(
                 if _holds(sentence, answer) and not _was_known(answer, steps[: step + 1]):
                     return step, sentence.strip()
     return None
-
-
-_Steps = list[tuple[str, Observation, Any]]
 
 
 def _commands_up_to(steps: _Steps, step: int) -> Iterator[str]:

@@ -1,0 +1,5 @@
+"""`python -m envharness` is `envrigger`."""
+
+from envharness.cli.main import main
+
+main()

@@ -1,0 +1,75 @@
+"""Flags that several commands share."""
+
+import json
+from typing import Annotated, Any
+
+from typer import Option
+
+from envharness.core.errors import InputError
+from envharness.models.settings import ModelSettings
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="Import a module that defines an env. Repeatable."),
+]
+Agent = Annotated[
+    str,
+    Option(
+        help="random, solver, scripted, scripted:FLAW=RATE, a litellm model, or module:Class.",
+        show_default=False,
+    ),
+]
+Out = Annotated[str, Option(metavar="DIR", help="The output folder. The same command resumes it.")]
+Split = Annotated[str | None, Option(help="The env's split.")]
+EnvOptions = Annotated[
+    list[str] | None,
+    Option("--option", metavar="KEY=VALUE", help="An option for the env. Repeatable."),
+]
+Seed = Annotated[int, Option(help="Fixes the sample of tasks, and every episode's seeds.")]
+Workers = Annotated[int, Option(help="Processes, for agents and envs that need the CPU.")]
+Concurrency = Annotated[int, Option(help="Episodes in flight, for agents that wait on a model.")]
+Success = Annotated[
+    str | None, Option(metavar="EXPR", help="What success is in a dump, such as 'reward>=1'.")
+]
+Fields = Annotated[
+    list[str] | None,
+    Option("--field", metavar="ROLE=PATH", help="Maps an unknown dump layout. Repeatable."),
+]
+MaxCost = Annotated[float | None, Option(help="Stop, resumably, after this many US dollars.")]
+MaxTokens = Annotated[int | None, Option(help="Stop, resumably, after this many tokens.")]
+ApiBase = Annotated[str | None, Option(metavar="URL", help="The model server, if not the default.")]
+Temperature = Annotated[float | None, Option(help="Default: the provider's.")]
+MaxReplyTokens = Annotated[int, Option(help="The longest reply that a model may give.")]
+Timeout = Annotated[float, Option(help="Seconds to wait for a model's reply.")]
+Retries = Annotated[int, Option(help="Further tries after a 429, a 5xx or a time-out.")]
+Rpm = Annotated[float | None, Option(help="The most requests a minute to one model.")]
+Price = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="IN OUT", help="US dollars a million tokens, in place of litellm's price."),
+]
+
+MODEL_DEFAULTS = ModelSettings()
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    if malformed := [item for item in items or [] if "=" not in item]:
+        raise InputError(f"{flag} takes KEY=VALUE, not {malformed[0]!r}.")
+    return dict(item.split("=", 1) for item in items or [])
+
+
+def env_options(items: list[str] | None) -> dict[str, Any]:
+    """A value is JSON if it reads as JSON, and otherwise text."""
+    options: dict[str, Any] = pairs("--option", items)
+    for key, text in options.items():
+        try:
+            options[key] = json.loads(text)
+        except ValueError:
+            continue
+    return options
+
+
+def model_settings(flags: dict[str, Any]) -> ModelSettings:
+    """From whichever of the model flags a command has."""
+    named = {**flags, "requests_per_minute": flags.get("rpm")}
+    return ModelSettings(**{k: v for k, v in named.items() if k in ModelSettings.model_fields})

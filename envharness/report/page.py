@@ -1,0 +1,113 @@
+"""Writes the report: one HTML file that needs no network."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from envharness.core.errors import InputError
+from envharness.core.files import write_text
+from envharness.core.records import Outcome
+from envharness.core.stats import wilson
+from envharness.core.templates import render
+from envharness.core.text import printable
+from envharness.diagnosis.result import Diagnosis
+from envharness.layers.library import component_source
+from envharness.layers.spec import LayerSpec, StackSpec
+from envharness.report.shelf import PACK_SIZE, EpisodeShelf
+from envharness.rigger.records import TaskResult
+
+_ASSETS = Path(__file__).parent / "assets"
+_TYPES_SHOWN = 30
+
+
+def write_report(
+    path: Path,
+    diagnosis: Diagnosis,
+    shelf: EpisodeShelf,
+    *,
+    title: str,
+    stacks: Mapping[str, StackSpec],
+    rig: Sequence[TaskResult] = (),
+) -> None:
+    script = (_ASSETS / "report.js").read_text(encoding="utf-8")
+    shown = shelf.number_of
+    data = {
+        "episodes": shelf.index,
+        "packSize": PACK_SIZE,
+        # Detectors mark their own episodes in the index. Patterns and a model's claims do not.
+        "members": {
+            printable(finding.mode): [shown[name] for name in finding.episodes if name in shown]
+            for finding in diagnosis.findings
+            if ":" in finding.mode
+        },
+        "stalls": {
+            shown[stall.episode]: [stall.step, printable("; ".join(stall.would_have_worked))]
+            for stall in diagnosis.stalls
+            if stall.episode in shown
+        },
+        "stacks": {
+            printable(name): [_layer(layer) for layer in spec.layers]
+            for name, spec in stacks.items()
+        },
+    }
+    page = render(
+        "report/assets/report.html",
+        title=title,
+        diagnosis=diagnosis,
+        shelf=shelf,
+        rig=rig,
+        first_failure=_first_failures(shelf),
+        task_types=_task_types(diagnosis),
+        agents=sorted(filter(None, shelf.agents)),
+        is_scripted=any(agent.startswith("scripted") for agent in shelf.agents),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    write_text(path, printable(page) + "\n")
+
+
+def _first_failures(shelf: EpisodeShelf) -> dict[str, int]:
+    """For each stack, the episode that best shows what its layers do."""
+    best: dict[str, int] = {}
+    failures_last = sorted(
+        enumerate(shelf.index), key=lambda row: (row[1][4] == "failure", -row[0])
+    )
+    for number, (_, _, _, stack, *_) in failures_last:
+        best[stack] = number
+    return best
+
+
+def _task_types(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    rows = []
+    for name, counts in diagnosis.by_task_type.items():
+        wins = counts.get(Outcome.SUCCESS, 0)
+        if judged := wins + counts.get(Outcome.FAILURE, 0):
+            rows.append(
+                {
+                    "name": name or ("other" if len(diagnosis.by_task_type) > 1 else "all tasks"),
+                    "wins": wins,
+                    "judged": judged,
+                    "errors": counts.get(Outcome.ERROR, 0),
+                    "interval": wilson(wins, judged),
+                }
+            )
+    return sorted(rows, key=lambda row: -row["judged"])[:_TYPES_SHOWN]
+
+
+def _layer(layer: LayerSpec) -> list[str]:
+    """A heading, and the code or the actions."""
+    if layer.rules:
+        try:
+            body = component_source(layer.rules.use) if layer.rules.use else layer.rules.source
+        except InputError:
+            body = "(This version has no such component.)"
+    elif layer.link:
+        body = json.dumps(layer.link.model_dump(exclude_defaults=True), indent=2)
+    else:
+        body = "\n".join(action.text for action in layer.setup or [])
+    return [printable(str(layer)), printable(body or "")]
