@@ -47,17 +47,15 @@ def edited_observation(original: Observation, edits: Fields) -> Observation:
     return edited(original, {name: getattr(checked, name) for name in edits})
 
 
-def differences(record: R, original: R) -> Fields:
+def differences(record: R, original: R, ignored: str = "") -> Fields:
     """The fields that `record` was given, and in which it is not like `original`."""
     found: Fields = {}
-    if record is original:
-        return found
     given, before = record.__pydantic_fields_set__, original.__dict__
     for name, value in record.__dict__.items():
-        if name in given:
+        if value is not before.get(name, ...) and name in given and name != ignored:
             try:
                 old = before[name]
-                if value is old or (same_records(value, old) if name == "tools" else value == old):
+                if same_records(value, old) if name == "tools" and old else value == old:
                     continue
             except Exception:  # A field that does not exist, or a value that cannot be compared.
                 pass

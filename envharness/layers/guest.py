@@ -5,7 +5,6 @@ Nothing here is a boundary. The source shares this process, and the host trusts 
 
 import dis
 import faulthandler
-import inspect
 import json
 import math
 import mmap
@@ -17,7 +16,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -28,7 +27,6 @@ from envharness.layers.edits import Fields, assembled, differences
 from envharness.layers.hooks import HOOKS, LocalHooks
 from envharness.layers.rules import Rules
 from envharness.layers.source import MODULE, execute_source
-from envharness.layers.wire import STEP_FIELDS
 from envharness.sandbox.cell import Cell
 from envharness.sandbox.levels import Level
 from envharness.sandbox.template import CHANNEL
@@ -44,6 +42,7 @@ _INTROSPECTION = re.compile(
     r"\b(locals|vars|eval|exec|[gs]etattr|inspect|sys|gc|traceback|f_locals|(?!__init__)__\w+__)\b"
     rf"|\.({'|'.join(HOOKS)})\b"
 )
+_ON_LOCALS = frozenset(dis.haslocal)
 _WARM_UP = """
 class WarmUp(Rules):
     def filter_action(self, action, state):
@@ -110,6 +109,8 @@ class Session:
     def before(self, action: Fields) -> Fields:
         given = assembled(Action, action)
         result = self._hooks.before(given, self._state)
+        if result is given:
+            return {}
         return vars(result) if isinstance(result, Blocked) else differences(result, given)
 
     def after(self, action: Fields | None, news: Fields, step: Fields) -> Fields:
@@ -118,8 +119,8 @@ class Session:
         result = self._hooks.after(executed, given, self._state)
         if result is given:
             return {}
-        before, now = vars(given), vars(result)
-        edits = {name: now[name] for name in STEP_FIELDS if now[name] is not before[name]}
+        edits = differences(result, given, "observation")
+        edits.pop("intervention", None)
         edits["observation"] = differences(result.observation, given.observation)
         return edits
 
@@ -213,14 +214,15 @@ def _leave_last_words(name: str) -> None:
 
 def _reads_state(cls: type, hook: str) -> bool:
     """False only for a plain method whose bytecode never names its `state` argument."""
-    function = inspect.getattr_static(cls, hook)
+    function = next(vars(parent)[hook] for parent in cls.__mro__ if hook in vars(parent))
     position = getattr(Rules, hook).__code__.co_argcount - 1
-    if not inspect.isfunction(function) or function.__code__.co_argcount <= position:
+    if type(function) is not FunctionType or function.__code__.co_argcount <= position:
         return True
-    name = function.__code__.co_varnames[position]
-    return any(
-        used.argval == name or (isinstance(used.argval, tuple) and name in used.argval)
-        for used in dis.get_instructions(function)
+    code = function.__code__
+    # Since Python 3.13, one instruction can name two locals, in half a byte each.
+    return code.co_varnames[position] in code.co_cellvars or any(
+        operation in _ON_LOCALS and position in (argument, argument >> 4, argument & 15)
+        for operation, argument in zip(code.co_code[::2], code.co_code[1::2], strict=True)
     )
 
 

@@ -121,13 +121,17 @@ class LocalHooks:
     def _modify_transition(self, action: Action, step: Step, state: State) -> Step:
         hook, lent = "modify_transition", self._private(step.observation)
         own = assembled(Step, step.__dict__ | {"observation": lent, "info": plain_copy(step.info)})
-        untouched = assembled(Step, step.__dict__ | {"observation": lent})
         result = self._call(hook, _private_action(action), own, state())
         self._check_type(hook, result, Step)
-        if edits := differences(result, untouched):
-            result = self._validated(hook, Step, {"observation": lent, **edits})
-            edits = {name: getattr(result, name) for name in edits if name != "observation"}
+        if not isinstance(result.observation, Observation):
+            fields = {"observation": result.observation}
+            result = edited(
+                result, {"observation": self._validated(hook, Step, fields).observation}
+            )
         seen = self._accepted(hook, result.observation, step.observation)
+        if edits := differences(result, step, "observation"):
+            checked = self._validated(hook, Step, {"observation": seen, **edits})
+            edits = {name: getattr(checked, name) for name in edits}
         return edited(step, edits if seen is step.observation else edits | {"observation": seen})
 
     def _filter_observation(self, observation: Observation, state: State) -> Observation:

@@ -17,7 +17,7 @@ from envharness.core.records import Action, Blocked, Observation, Step
 from envharness.layers.edits import Fields, edited, edited_observation
 from envharness.sandbox.channel import BadReply, check_plain, printable
 
-STEP_FIELDS = frozenset({"reward", "terminated", "truncated", "refused", "info"})
+_STEP_FIELDS = frozenset({"reward", "terminated", "truncated", "refused", "info"})
 
 
 def encode(data: Any) -> bytes:
@@ -62,15 +62,16 @@ def read_observation(result: Any, original: Observation) -> Observation:
 def read_step(result: Any, original: Step) -> Step:
     if result == {}:
         return original
-    fields = _fields(result)
-    edits = fields.pop("observation", {})
-    if type(edits) is not dict or not STEP_FIELDS.issuperset(fields):
-        raise BadReply("it is not a step")
-    if fields:
-        checked = Step.model_validate({"observation": original.observation, **fields}, strict=True)
-        fields = {name: getattr(checked, name) for name in fields}
-    fields["observation"] = edited_observation(original.observation, edits)
-    return edited(original, fields)
+    if type(result) is not dict:
+        raise BadReply("its result is not an object")
+    observation = read_observation(result.pop("observation", {}), original.observation)
+    edits = {"observation": observation}
+    if result:
+        if not _STEP_FIELDS.issuperset(_fields(result)):
+            raise BadReply("it is not a step")
+        checked = Step.model_validate(edits | result, strict=True)
+        edits |= {name: getattr(checked, name) for name in result}
+    return edited(original, edits)
 
 
 def _fields(result: Any) -> Fields:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from envharness.sandbox.levels import Level
 _START_SECONDS = 60
 _STOP_SECONDS = 5
 _CHUNK_BYTES = 64 << 10
+_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 _BOOT = (
     "import sys; guest, level, parent, *roots = sys.argv[1:]; sys.path += roots; "
     "from envharness.sandbox.template import main; main(guest, level, int(parent))"
@@ -34,28 +36,30 @@ class SocketLink:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
-        self._timeout: float | None = None
+        connection.setblocking(False)
+        self._readable = select.poll()
+        self._readable.register(connection, select.POLLIN)
         _open_links.add(self)
 
     def send(self, data: bytes, timeout: float) -> None:
-        if timeout != self._timeout:
-            self._set_timeout(timeout)
-        try:  # noqa: SIM105 (`suppress` is too slow for every step)
-            self.socket.sendall(data, getattr(socket, "MSG_NOSIGNAL", 0))
+        try:
+            sent = self.socket.send(data, _NO_SIGPIPE)
+        except BlockingIOError:
+            sent = 0
         except ConnectionError:
-            pass
+            return
+        if sent < len(data):
+            self.socket.settimeout(timeout)
+            with contextlib.suppress(ConnectionError):
+                self.socket.sendall(memoryview(data)[sent:], _NO_SIGPIPE)
 
     def receive(self, timeout: float) -> bytes:
-        if timeout != self._timeout:
-            self._set_timeout(timeout)
+        if not self._readable.poll(timeout * 1000):
+            raise TimeoutError
         try:
             return self.socket.recv(_CHUNK_BYTES)
         except ConnectionError:
             return b""
-
-    def _set_timeout(self, timeout: float) -> None:
-        self._timeout = timeout
-        self.socket.settimeout(timeout)
 
     def close(self) -> None:
         try:  # noqa: SIM105 (also runs while the interpreter shuts down)
@@ -89,6 +93,7 @@ class Template:
             raise SandboxError(f"The process sandbox did not start: {error}") from error
         try:
             self._wait_until_ready()
+            ours.settimeout(_START_SECONDS)  # In a burst, `connect` waits for room.
         except BaseException:
             self._process.kill()
             self.close()

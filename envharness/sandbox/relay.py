@@ -49,7 +49,6 @@ class Relay:
     def _obey(self, kind: Kind, number: int, data: bytes) -> None:
         if kind is Kind.OPEN:
             opened = self._workers[number] = _Worker(number, self._template.connect())
-            opened.link.socket.setblocking(False)
             self._selector.register(opened.link.socket, EVENT_READ, opened)
         elif worker := self._workers.get(number):
             if kind is Kind.DATA:

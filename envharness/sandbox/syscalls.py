@@ -1,5 +1,6 @@
 """The system calls that hooks and commands may make. Every other one fails."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -42,7 +43,7 @@ _FILE_CONTROLS = ("F_DUPFD", "F_DUPFD_CLOEXEC", "F_GETFD", "F_SETFD", "F_GETFL",
 _FILE_LOCKS = ("F_GETLK", "F_SETLK", "F_SETLKW")
 _DEVICE_CONTROLS = ("TCGETS", "TIOCGWINSZ", "FIOCLEX", "FIONCLEX", "FIONBIO", "FIONREAD")
 _NEW_NAMESPACES, _CLONE_PARENT = 0x7E020000, 0x8000
-_SOCKET_KIND = 0xF
+_SOCKET_KIND, _AS_A_TREE = 0xF, 2
 _LANDLOCK_TRUNCATES, LANDLOCK_SCOPES_SIGNALS = 3, 6
 
 
@@ -78,6 +79,8 @@ def for_commands(landlock: int, contained: bool) -> bytes:
 def _base(may_write: bool) -> SyscallFilter:
     rules = SyscallFilter(ERRNO(errno.EPERM))
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
+    with contextlib.suppress(OSError):  # It needs libseccomp 2.5, and only saves time.
+        rules.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, _AS_A_TREE)
     _add(rules, ALLOW, _COMPUTING)
     # Their flags lie behind a pointer, out of a filter's sight. libc falls back to the old calls.
     _add(rules, ERRNO(errno.ENOSYS), "clone3 openat2")
