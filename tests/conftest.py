@@ -1,15 +1,23 @@
 """Shared fixtures. Tests on real data or services skip where those are absent, except in CI."""
 
+import json
 import os
+import socket
+import subprocess
+import sys
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from tests.fake_provider import FakeProvider
+
 ROOT = Path(__file__).parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "envharness-tests"
+LOCAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -68,3 +76,61 @@ def alfworld_data(alfworld_games, monkeypatch):
     """Points $ALFWORLD_DATA at the games."""
     monkeypatch.setenv("ALFWORLD_DATA", str(alfworld_games))
     return alfworld_games
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with FakeProvider() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def model_server(tmp_path_factory):
+    """A real, small LLM behind `transformers serve`: its litellm name, and its address."""
+    program = Path(
+        os.environ.get("ENVHARNESS_TEST_SERVER", CACHE / "model-server/bin/transformers")
+    )
+    if not program.exists():
+        pytest.skip("no model server: run .ci/model-server.sh (see docs/development.md)")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    log = tmp_path_factory.mktemp("model-server") / "log"
+    command = [program, "serve", LOCAL_MODEL, "--host", "127.0.0.1", "--port", str(port)]
+    quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
+    with log.open("w") as out:
+        server = subprocess.Popen(
+            [*command, "--device", "cpu", "--dtype", "float32"],
+            stdout=out,
+            stderr=out,
+            env=os.environ | quiet,
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while not _listens(port):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"openai/{LOCAL_MODEL}", f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def envrigger(tmp_path):
+    """Runs the command as a user would, in a scratch folder, and checks its exit status."""
+
+    def run(*args, status=0, **options):
+        command = [sys.executable, "-m", "envharness", *map(str, args)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads(done.stdout) if "--json" in args else done
+
+    return run

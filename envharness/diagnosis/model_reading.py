@@ -75,8 +75,8 @@ class ModelReader:
     def _contrasting(self, pairs: int) -> list[Episode]:
         """Failures of different tasks, each followed by the most alike success."""
         won_tasks = {success.task for success in self._successes}
-        one_per_task = {failure.task or failure.id: failure for failure in self._failures[::-1]}
-        failures = sorted([*one_per_task.values()][::-1], key=lambda f: f.task not in won_tasks)
+        one_per_task = {failure.task or failure.id: failure for failure in self._failures}
+        failures = sorted(one_per_task.values(), key=lambda f: f.task not in won_tasks)
         unused, episodes = list(self._successes), []
         for failure in failures[:pairs]:
             episodes.append(failure)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from envharness.core.protocols import Detector
 from envharness.core.records import Episode, Evidence, Finding, Outcome
 from envharness.diagnosis.contrast import MIN_EPISODES, Contrast, Population, quote
+from envharness.diagnosis.detectors import GENERAL_DETECTORS
 from envharness.diagnosis.expertise import Expertise
 from envharness.diagnosis.patterns import PatternMiner
 from envharness.diagnosis.result import Diagnosis
@@ -77,9 +78,11 @@ class Diagnoser:
         for name, contrast in contrasts.items():
             mode = self._modes[name]
             is_symptom = mode.detector.kind == "symptom"
+            is_general = mode.detector in GENERAL_DETECTORS
             for number in contrast.failed:
                 order = is_symptom, not contrast.confident, mode.first_steps[number]
-                arisen[number].append((*order, -contrast.gap, name))
+                # At one step, an env's own detector says more than a general one.
+                arisen[number].append((*order, is_general, -contrast.gap, name))
         explained: dict[str, float] = defaultdict(float)
         for modes in arisen.values():
             left = 1.0

@@ -67,9 +67,9 @@ class Diagnosis(Record):
         step = statistics.median_low(stall.step for stall in self.stalls)
         left = statistics.median_low(stall.steps_from_goal for stall in self.stalls)
         return (
-            f"{text} In the {len(self.stalls)} that were not won, the agent last came closer to the "
-            f"goal before step {step} (median), with {counted(left, 'step')} left by the solver's "
-            "count. The solver knows where everything is, so a search counts as no progress."
+            f"{text} In the {len(self.stalls)} that were not won, progress stopped at step "
+            f"{step} (median), {counted(left, 'step')} from the goal by the solver's count. The "
+            "solver knows where everything is, so a search counts as no progress."
         )
 
     def tags_of(self, finding: Finding) -> list[str]:

@@ -38,7 +38,7 @@ class Rules(Layer):
         return action
 
     def modify_transition(self, action: Action, step: Step, state: dict[str, Any]) -> Step:
-        """Edit the result of the action that was executed, or truncate. `state` is from after it."""
+        """Edit the result of the executed action, or truncate. `state` is from after it."""
         return step
 
     def filter_observation(self, observation: Observation, state: dict[str, Any]) -> Observation:

@@ -74,16 +74,15 @@ def write_report(
 def _first_failures(shelf: EpisodeShelf) -> dict[str, int]:
     """For each stack, the episode that best shows what its layers do."""
     best: dict[str, int] = {}
-    failures_last = sorted(
-        enumerate(shelf.index), key=lambda row: (row[1][4] == "failure", -row[0])
-    )
-    for number, (_, _, _, stack, *_) in failures_last:
-        best[stack] = number
+    for wanted in ("failure", "success"):
+        for number, (_, _, _, stack, outcome, *_) in enumerate(shelf.index):
+            if outcome == wanted:
+                best.setdefault(stack, number)
     return best
 
 
 def _task_types(diagnosis: Diagnosis) -> list[dict[str, Any]]:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, counts in diagnosis.by_task_type.items():
         wins = counts.get(Outcome.SUCCESS, 0)
         if judged := wins + counts.get(Outcome.FAILURE, 0):

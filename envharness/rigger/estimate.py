@@ -84,8 +84,8 @@ def estimate(
         likely=likely_usage,
         most=most_usage,
         method=(
-            f"Prompts are sized on a stand-in agent's episodes, at {CHARACTERS_PER_TOKEN} characters "
-            f"a token and {_TOKENS_OF_THOUGHT} tokens of thought a step, with no prompt caching. "
+            f"Prompts are sized on a stand-in agent's episodes, at {CHARACTERS_PER_TOKEN} "
+            f"characters a token, with {_TOKENS_OF_THOUGHT} tokens of thought a step and no cache. "
             "Likely: half of the episodes reach the step limit. Most: all do, on every attempt."
         ),
     )

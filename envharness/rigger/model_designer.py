@@ -49,7 +49,7 @@ class ModelDesigner:
         self._model, self._sandbox = model, sandbox
 
     def proposals(self, brief: Brief) -> Proposals:
-        for proposal in _reusable(brief)[:REUSES_TRIED]:
+        for proposal in _reusable(brief)[:REUSES_TRIED]:  # noqa: UP028 - a list has no send()
             yield proposal
         opening, chat = _opening(brief), list[Message]()
         while True:

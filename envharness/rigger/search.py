@@ -138,7 +138,7 @@ class _Search:
         weak: float,
         strong: float,
     ) -> Proposal | None:
-        """New layers at `strength`; or, since some dials move in steps, at another in the bracket."""
+        """New layers at `strength`; or, as some dials move in steps, at another in the bracket."""
         base = self._brief.base
         others = (weak + (strong - weak) * share for share in (0.5, 0.75, 0.25, 1.0))
         with base.model_copy(update={"layers": [*base.layers, *start.layers]}).build() as env:

@@ -31,7 +31,7 @@ class _Broken(Exception):
 
 
 def check_env(env: Any, *, tasks: int = 2) -> None:
-    """Play a few episodes of the first `tasks` tasks, and raise an error that lists every problem."""
+    """Play a few episodes of the first `tasks` tasks, and raise an error with every problem."""
     env = as_env(env)
     own_task = env.task
     problems: dict[str, str] = {}

@@ -46,7 +46,7 @@ class _Audit:
             yield (
                 Gate.LOADS,
                 (
-                    f"modify_transition changes `{field}`, which only the env decides, so the change "
+                    f"modify_transition changes `{field}`, which only the env decides, so that "
                     "is ignored. Remove it. To end an episode, set `truncated`."
                 ),
             )

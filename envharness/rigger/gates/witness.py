@@ -133,6 +133,6 @@ def why_not_won(episode: Episode) -> str:
         how = f"rewrote it to {worst.executed.text[:100]!r}" if worst.executed else "blocked it"
         return (
             f"The solver needs {worst.action.text[:100]!r}, and Rules {how} {times} times "
-            f"({worst.observation.text[:100]!r}). Leave a way to win, and say in the reply what it is."
+            f"({worst.observation.text[:100]!r}). Leave a way to win, and name it in the reply."
         )
     return f"The episode was cut off after {len(episode.turns)} steps. Allow more, or ask for less."
