@@ -13,10 +13,13 @@ from envharness.envs.alfworld.memory import Memory
 from envharness.envs.alfworld.priors import fits_in, in_number_order, search_order
 from envharness.envs.alfworld.text import (
     APPLIANCES,
+    OPENING,
     TREATMENT_WORDS,
     Dialect,
     Report,
     Task,
+    dialect_of,
+    from_last_opening,
     read_command,
     read_report,
     read_task,
@@ -26,6 +29,8 @@ from envharness.envs.alfworld.text import (
 
 TRIES = 4
 """How often it tries one action before it doubts itself, or turns to another receptacle."""
+_USUAL_WORDS = {"go", "open", "close", "examine", "take", "move", "put", "use", "slice"}
+_USUAL_WORDS.update(TREATMENT_WORDS.values())
 
 
 class ScriptedAgent:
@@ -39,13 +44,25 @@ class ScriptedAgent:
     def act(self, observation: Observation) -> str:
         report = read_report(observation.text)
         if self._last is None or (report.room and self._is_new_game(observation, report)):
+            report = read_report(from_last_opening(observation.text))
             self._begin(observation, report)
         self._commands = observation.commands or []
         self._observe(report)
         self._last = self._decide()
-        return self._last
+        return self._last if self._last in self._commands else self._as_listed(self._last)
+
+    def _as_listed(self, command: str) -> str:
+        """The same command under a new first word, if the admissible commands offer one."""
+        rest = command.partition(" ")[2]
+        for listed in self._commands if rest else ():
+            word, _, tail = listed.partition(" ")
+            if tail == rest and word not in _USUAL_WORDS:
+                return listed
+        return command
 
     def _is_new_game(self, observation: Observation, report: Report) -> bool:
+        if read_report(observation.text.rpartition(OPENING)[0]).done:
+            return True  # The last game's final reply, and then an opening.
         task = read_task(observation.goal)
         return set(report.room) != set(self._memory.room) or task not in (None, self._task)
 
@@ -83,23 +100,24 @@ class ScriptedAgent:
                 self._learn_from(command)
 
     def _learn_from(self, admissible: str) -> None:
-        """A list of commands may be thinned, so only what is in it counts as evidence."""
-        memory = self._memory
-        word, _, rest = admissible.partition(" ")
-        if word == "take":
-            memory.held = None
-            self._skip_inventory()
-            if sort_of(rest) == self._task.target:
-                thing, _, place = rest.partition(" from ")
+        """The list may be thinned or stale. So absence proves nothing, and replies count more."""
+        memory, command = self._memory, read_command(admissible)
+        place = command.place if command else admissible.removeprefix("examine ")
+        if place not in memory.room or f"go to {place}" in self._commands:
+            return
+        if not command:
+            memory.stand_at(place)
+        elif command.thing and command.verb in (Verb.TAKE, Verb.PUT):
+            taking, thing = command.verb is Verb.TAKE, command.thing
+            if "inventory" in self._checks:
+                memory.held = None if taking else thing
+                self._skip_inventory()
+            if not taking:
+                memory.dialect = dialect_of(admissible)
+            elif sort_of(thing) == self._task.target and self._failures[admissible] < TRIES:
                 self._glimpsed[thing] = place
-                if thing not in memory.contents.get(place, [thing]):
+                if thing not in memory.contents.get(place, [thing]) and not memory.held:
                     memory.contents[place].append(thing)
-        elif word == "examine" and rest in memory.room:
-            memory.stand_at(rest)
-        elif word in ("move", "put") and (command := read_command(admissible)):
-            memory.held = command.thing
-            memory.dialect = Dialect.MOVE if word == "move" else Dialect.PUT
-            self._skip_inventory()
 
     def _skip_inventory(self) -> None:
         if "inventory" in self._checks:
@@ -116,6 +134,8 @@ class ScriptedAgent:
         read = read_command(command)
         place = read.place if read else command.removeprefix("examine ")
         self._setbacks[place or ""] += 1
+        if any(f"go to {here}" in self._commands for here in self._memory.here):
+            self._memory.lose_bearings()  # It may have moved, and missed the reply.
         if command == "inventory" and self._failures[command] % TRIES:
             self._checks.insert(0, command)
         elif self._failures[command] % TRIES == 0 and command != "inventory":
@@ -249,10 +269,10 @@ class ScriptedAgent:
         memory = self._memory
         if step := self._reach(place):
             return step
-        if place in memory.closed or f"open {place}" in self._commands:
+        unknown = place not in memory.contents
+        if place in memory.closed or (unknown and f"open {place}" in self._commands):
             return f"open {place}"
-        unknown = place not in memory.contents and self._setbacks[place] % 2
-        return f"examine {place}" if unknown else None
+        return f"examine {place}" if unknown and self._setbacks[place] % 2 else None
 
     def _nearest(self, sort: str) -> str:
         places = [place for place in self._memory.room if sort_of(place) == sort]

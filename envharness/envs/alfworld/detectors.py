@@ -13,7 +13,7 @@ from envharness.core.protocols import Detector, Sighting
 from envharness.core.records import Episode
 from envharness.envs.alfworld.domain import Verb
 from envharness.envs.alfworld.text import TREATMENT_WORDS, Task, sort_of
-from envharness.envs.alfworld.trace import Moment, Refusal, Trace, trace_of
+from envharness.envs.alfworld.trace import Moment, Refusal, Trace, traces_of
 
 _IDLE_STEPS = 4
 """So many steps that look nowhere new mean that the agent has stopped searching."""
@@ -211,17 +211,20 @@ _MODES = {
 }
 
 # By identity, for as long as the episode lives: records are frozen, but cannot be hashed.
-_found: dict[int, dict[str, Sequence[Sighting]]] = {}
+_found: dict[int, dict[str, list[Sighting]]] = {}
 
 
 def _find(mode: str, episode: Episode) -> Sequence[Sighting]:
     """The first detector to ask runs them all, on one reading of the episode."""
     if (key := id(episode)) not in _found:
-        trace = trace_of(episode)
-        modes = _MODES.items() if trace.moments else ()
-        _found[key] = {name: found for name, how in modes if (found := tuple(how.find(trace)))}
+        found: dict[str, list[Sighting]] = {}
+        for trace in traces_of(episode):
+            for name, how in _MODES.items():
+                for seen in how.find(trace):
+                    found.setdefault(name, []).append(Sighting(trace.offset + seen.step, seen.note))
+        _found[key] = found
         weakref.finalize(episode, _found.pop, key, None)
-    return _found[key].get(mode, ())
+    return tuple(_found[key].get(mode, ()))
 
 
 DETECTORS = tuple(

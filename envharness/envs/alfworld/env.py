@@ -217,8 +217,9 @@ steps: the steps that the agent has taken."""
     def start_replay(self, episode: Episode) -> bool:
         games = [_load(task, path) for task, path in replay.named_games(self._root, episode)]
         self._logged_dialect = replay.logged_dialect(episode)
-        if games and replay.task_name(episode)[1] is None:
-            games = [game for game in games if self._could_be_of(episode, game, len(games))]
+        if len(games) > 1:
+            fits = [(replay.fit(episode, g.game), g) for g in games if isinstance(g.game, Game)]
+            games = [game for fit, game in sorted(fits, key=lambda pair: -pair[0]) if fit > 0]
         if games:
             self._start(games[0])
         return bool(games)
@@ -305,18 +306,6 @@ steps: the steps that the agent has taken."""
         if self._playing is None:
             raise InputError("No ALFWorld game is running. Call reset() first.")
         return self._playing
-
-    def _could_be_of(self, episode: Episode, loaded: _Loaded, trials: int) -> bool:
-        """Trials of a task differ in where things are, so the replies tell them apart."""
-        self._start(loaded)
-        compared = False
-        for turn in episode.turns:
-            self._act(self.translate(turn.action, turn.observation).text)
-            if logged := read_report(turn.observation.text).views:
-                compared = True
-                if logged != read_report(self._running().text).views:
-                    return False
-        return compared or trials == 1
 
 
 def _load(task: str, path: Path) -> _Loaded:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envharness.core.records import Episode
 from envharness.envs.alfworld.data import SPLITS, game_path, list_tasks
+from envharness.envs.alfworld.game import Game
 from envharness.envs.alfworld.text import Dialect, dialect_of, read_command, read_report
 
 _TASK = re.compile(
@@ -15,7 +16,7 @@ _TASK = re.compile(
 
 def named_games(root: Path, episode: Episode) -> Iterator[tuple[str, Path]]:
     """The games that an episode may be of: one if it names a trial, else all of its task folder."""
-    folder, trial = task_name(episode)
+    folder, trial = _task_name(episode)
     if not folder:
         return
     for split in SPLITS:
@@ -24,9 +25,20 @@ def named_games(root: Path, episode: Episode) -> Iterator[tuple[str, Path]]:
                 yield task, path
 
 
-def task_name(episode: Episode) -> tuple[str, str | None]:
+def _task_name(episode: Episode) -> tuple[str, str | None]:
     match = _TASK.search(episode.task) or _TASK.search(episode.id)
     return (match[1], match[2]) if match else ("", None)
+
+
+def fit(episode: Episode, game: Game) -> int:
+    """Trials of a task differ in where things start: first looks that agree, less the rest."""
+    first_looks: dict[str, tuple[str, ...]] = {}
+    for turn in episode.turns:
+        for place, contents, _ in read_report(turn.observation.text).views:
+            if contents is not None:
+                first_looks.setdefault(place, contents)
+    start = game.start.links["inreceptacle"]
+    return sum(1 if seen == start.get(place, ()) else -1 for place, seen in first_looks.items())
 
 
 def logged_dialect(episode: Episode) -> Dialect | None:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from envharness.envs.alfworld.domain import Verb
 
 NOTHING_HAPPENS = "Nothing happens."
+BANNER = "Welcome to TextWorld, ALFRED"
+OPENING = "You are in the middle of a room. Looking quickly around you, you see a "
 _NAME = r"\b[a-z]{1,40} \d{1,4}\b"
 _NAMES = re.compile(_NAME)
 
@@ -52,6 +54,11 @@ _TASKS = [
         r"\b(?:look at|examine the) (?P<target>\w+) (?:under|with) the (?P<lamp>\w+)",
     )
 ]
+
+
+def from_last_opening(text: str) -> str:
+    """Before a game's opening may stand a prompt's worked examples, or the end of another game."""
+    return text[max(0, text.rfind(OPENING)) :]
 
 
 def task_sentence(text: str) -> str:

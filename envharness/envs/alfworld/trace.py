@@ -1,27 +1,30 @@
 """An episode as the detectors see it: each step, with what the agent knew when it acted."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from envharness.core.records import Episode, Turn
+from envharness.core.records import Episode, Observation, Turn
 from envharness.envs.alfworld.domain import Verb
 from envharness.envs.alfworld.memory import Memory
 from envharness.envs.alfworld.replay import logged_dialect
 from envharness.envs.alfworld.text import (
+    BANNER,
+    OPENING,
     Command,
     Dialect,
     Report,
     Task,
     dialect_of,
+    from_last_opening,
     read_command,
     read_report,
     read_task,
     task_sentence,
 )
 
-_OPENINGS = ("Welcome to TextWorld, ALFRED", "You are in the middle of a room. Looking quickly")
 _SYNONYM = re.compile(
     r"(?:pick up|grab|wash|rinse|walk to|move to) (?:the )?[a-z]+ \d"
     r"|(?:turn on|switch on|toggle) (?:the )?[a-z]*lamp"
@@ -61,36 +64,45 @@ class Trace:
     moments: list[Moment]
     memory: Memory
     """As it is at the end."""
+    offset: int
+    """The episode's steps before this game. `Moment.step` leaves them out."""
 
 
 def is_alfworld(episode: Episode) -> bool:
     if episode.env:
         return episode.env == "alfworld"
-    if episode.first and any(opening in episode.first.text for opening in _OPENINGS):
+    if episode.first and (BANNER in episode.first.text or OPENING in episode.first.text):
         return True
     return any(
         read_command(turn.action.text) and read_report(turn.observation.text).views
-        for turn in episode.turns[:10]
+        for turn in episode.turns[:50]
     )
 
 
-def trace_of(episode: Episode) -> Trace:
-    first = episode.first
-    text = first.text if first else ""
-    task = read_task(first.goal if first else "") or read_task(task_sentence(text))
-    reader = _Reader(logged_dialect(episode))
-    start = read_report(_without_examples(text))
+def traces_of(episode: Episode) -> Iterator[Trace]:
+    """One for each game: a Link may join several."""
+    first, begin = episode.first or Observation(text=""), 0
+    dialect = logged_dialect(episode)
+    for number, turn in enumerate(episode.turns, 1):
+        now = turn.observation
+        ending, opening, _ = now.text.rpartition(OPENING)
+        if opening and read_report(ending).done:
+            last = turn.model_copy(update={"observation": Observation(text=ending)})
+            yield _trace(first, [*episode.turns[begin : number - 1], last], begin, dialect)
+            first, begin = now, number
+    if begin < len(episode.turns):
+        yield _trace(first, episode.turns[begin:], begin, dialect)
+
+
+def _trace(first: Observation, turns: list[Turn], offset: int, dialect: Dialect | None) -> Trace:
+    task = read_task(first.goal) or read_task(task_sentence(first.text))
+    reader, start = _Reader(dialect), read_report(from_last_opening(first.text))
     reader.learn(None, start)
-    moments, commands = [], first and first.commands
-    for step, turn in enumerate(episode.turns, 1):
+    moments, commands = [], first.commands
+    for step, turn in enumerate(turns, 1):
         moments.append(reader.read(step, turn, commands or []))
         commands = turn.observation.commands
-    return Trace(task, start, moments, reader.memory)
-
-
-def _without_examples(prompt: str) -> str:
-    """A prompt may show other games before the one that is played."""
-    return prompt[max(0, prompt.rfind(_OPENINGS[1])) :]
+    return Trace(task, start, moments, reader.memory, offset)
 
 
 class _Reader:

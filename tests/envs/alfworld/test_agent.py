@@ -5,9 +5,10 @@ import pytest
 
 import envharness as eh
 from benchmarks.alfworld.differential import walk
-from benchmarks.alfworld.scripted import play
+from benchmarks.alfworld.scripted import play, stacked
 from envharness.diagnosis.ranking import find_modes
 from envharness.envs.alfworld.flaws import FLAWS
+from envharness.layers.catalog import components_for
 
 
 def success(env, tasks, flaws=None):
@@ -101,8 +102,16 @@ def test_wins_from_the_middle_of_a_task(env, sample, hide_commands):
     assert won >= 116
 
 
-def test_plays_a_linked_second_game(alfworld_data, sample):
-    link = eh.Link(eh.make("alfworld"), eh.make("alfworld"), sample[1])
+@pytest.mark.parametrize("name", ["stale_commands", "renamed_verb", "lost_replies", "more_tasks"])
+def test_wins_under_a_general_component(env, sample, name):
+    [component] = [one for one in components_for("alfworld") if one.name == name]
+    for task in sample[:25]:
+        env.reset(task)
+        assert play(stacked(env, component.build(env, 0.7)), task, {}).score.success, task
+
+
+def test_plays_the_same_game_twice_over(alfworld_data, sample):
+    link = eh.Link(eh.make("alfworld"), eh.make("alfworld"), sample[0])
     assert play(link, sample[0], {}).score.success
 
 

@@ -110,6 +110,18 @@ def test_the_flawless_agent_shows_no_mode(env, sample):
     assert [task for task in sample[:200] if modes(play(env, task, {}))] == []
 
 
+def test_each_linked_game_is_judged_by_its_own_task(alfworld_data, sample):
+    def link(first, second, flaws):
+        return play(eh.Link(eh.make("alfworld"), eh.make("alfworld"), second), first, flaws)
+
+    treated = next(task for task in sample if task.startswith("pick_heat"))
+    simple = next(task for task in sample if task.startswith("pick_and"))
+    assert modes(link(simple, treated, {})) == {}
+    episode = link(simple, treated, {"skipped_treatment": 1})
+    placements = [n for n, turn in enumerate(episode.turns, 1) if turn.action.name == "move"]
+    assert modes(episode) == {"skipped_treatment": placements[1:]}
+
+
 def test_recognises_its_own_episodes_only(knowagent):
     assert all(map(AlfWorld.recognises, knowagent))
     assert AlfWorld.recognises(knowagent[0].model_copy(update={"first": None}))
