@@ -66,6 +66,14 @@ def test_the_same_source_gives_the_same_episode_as_in_process(sandbox):
         assert repr(env) == "Everything(Counter(), level=2)"
 
 
+def test_an_edit_in_place_lasts_one_step(sandbox):
+    with started(EVERYTHING, sandbox) as env:
+        before, during, after = env.observe(), env.step("wait"), env.step("other")
+    assert during.observation.tools[0].parameters["required"] == []
+    for untouched in (before, during.intervention.observation, after.observation):
+        assert (untouched.commands, untouched.tools) == (["up", "wait"], env.inner.observe().tools)
+
+
 def test_global_randomness_and_set_order_replay_across_sandboxes(sandbox):
     body = 'return Blocked(f\'{AT_LOAD} {random.random()} {hash("a")} {set("abcdefgh")}\')'
     source = "import random\nAT_LOAD = random.random()\n" + on_action(body)
