@@ -143,6 +143,10 @@ class ScriptedAgent:
             if read and read.thing:
                 self._glimpsed.pop(read.thing, None)
                 self._checks = ["inventory", *([f"examine {place}"] if place else [])]
+        elif read and read.verb is Verb.OPEN and self._failures[command] % 2 == 0:
+            self._checks = [f"examine {place}"]
+        elif read and read.verb is Verb.TAKE and f"examine {read.thing}" in self._commands:
+            self._checks = ["inventory"]
 
     def _decide(self) -> str:
         memory, task = self._memory, self._task
@@ -251,8 +255,8 @@ class ScriptedAgent:
 
     def _on_seeming_done(self) -> str:
         """The episode goes on, so some reply was not true."""
-        self._memory.treated.clear()
         place = self._destination()
+        self._memory.treated.clear()
         self._memory.contents.pop(place or "", None)
         return self._reach(place) or f"examine {place}" if place else "inventory"
 
@@ -263,7 +267,8 @@ class ScriptedAgent:
         go, examine = f"go to {place}", f"examine {place}"
         # Going to a receptacle that shares the present location has no effect either.
         just_failed = self._last == go and self._failures[go] > 2 * self._failures[examine]
-        return examine if just_failed and go not in self._commands else go
+        may_be_here = go not in self._commands or examine in self._commands
+        return examine if just_failed and may_be_here else go
 
     def _reach_into(self, place: str) -> str | None:
         memory = self._memory

@@ -146,10 +146,13 @@ class FlawedAgent(ScriptedAgent):
         return (found for found in super()._targets() if found[1] not in self._blind_spots)
 
     def _treatment_due(self, thing: str) -> Verb | None:
-        forgotten = self._forgot_treatment and (
-            thing == self._memory.held or thing in self._memory.placed
-        )
+        forgotten = self._forgot_treatment and thing in self._memory.placed
         return None if forgotten else super()._treatment_due(thing)
+
+    def _carry_on(self, thing: str) -> str:
+        if self._forgot_treatment and self._task.destination:
+            return self._deliver(thing, self._nearest(self._task.destination))
+        return super()._carry_on(thing)
 
     def _is_unsearched(self, place: str) -> bool:
         return place not in self._left_shut and super()._is_unsearched(place)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -94,7 +95,7 @@ def parse_game(file: GameFile) -> Game:
         if len(kinds) == 1:
             facts.flags[predicate] = set(map(rename, columns[0]))
         elif predicate == "cancontain":  # The largest table, and nothing lists it.
-            facts.links[predicate] = _group(list(zip(*columns, strict=True)))
+            facts.links[predicate] = _group(zip(*columns, strict=True))
         else:
             pairs = [(names[a], names[b]) for a, b in sorted(set(zip(*columns, strict=True)))]
             facts.links[predicate] = _group(pairs)
@@ -149,8 +150,11 @@ def _tables(init: str) -> dict[str, Columns]:
     """The initial facts: for each predicate, a column for each argument."""
     *facts, rest = init.split(")")
     rows = defaultdict(list)
-    for words in map(str.split, facts):
-        rows[words[0] if words else ""].append(words)
+    try:
+        for words in map(str.split, facts):
+            rows[words[0]].append(words)
+    except IndexError:
+        raise UnsupportedGame("its initial facts have nested brackets") from None
     tables = {}
     for opening, table in rows.items():
         kinds = _SIGNATURES.get(opening[1:]) if opening.startswith("(") else None
@@ -191,8 +195,8 @@ def _names(used: dict[str, set[str]]) -> dict[str, str]:
     return names
 
 
-def _group(pairs: list[tuple[str, str]]) -> Link:
-    link: Link = {}
+def _group(pairs: Iterable[tuple[str, str]]) -> Link:
+    firsts = defaultdict(list)
     for first, second in pairs:
-        link[second] = (*link[second], first) if second in link else (first,)
-    return link
+        firsts[second].append(first)
+    return dict(zip(firsts, map(tuple, firsts.values()), strict=True))

@@ -77,7 +77,7 @@ class Garbled(eh.Rules):
 def test_wins_under_layers(env, sample, layers):
     for layer in layers:
         env = layer(env)
-    assert success(env, sample[:100]) >= 0.96
+    assert success(env, sample[:100]) >= 0.98
 
 
 def test_finds_the_put_grammar_without_commands(alfworld_put_games):
