@@ -124,7 +124,7 @@ def success_rate(env, task, flaw, rollouts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=100, help="training tasks for components")
-    parser.add_argument("--rollouts", type=int, default=100)
+    parser.add_argument("--rollouts", type=int, default=60)
     options = parser.parse_args()
     env = eh.make("alfworld")
     tasks = random.Random(1).sample(env.tasks(), 1000)

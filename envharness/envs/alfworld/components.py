@@ -215,6 +215,12 @@ COMPONENTS = (
         _hidden,
     ),
     _component(
+        "container_trips",
+        "Moves the targets so that the task takes several trips to containers.",
+        (Flaw.ACTED_FROM_AFAR,),
+        _hidden,
+    ),
+    _component(
         "late_treatment",
         "Puts a long search between reading the task and heating, cooling or cleaning.",
         (Flaw.SKIPPED_TREATMENT,),

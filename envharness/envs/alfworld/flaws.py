@@ -15,7 +15,7 @@ from envharness.core.errors import InputError, unknown
 from envharness.core.records import Observation
 from envharness.envs.alfworld.agent import ScriptedAgent
 from envharness.envs.alfworld.domain import Verb
-from envharness.envs.alfworld.priors import look_alikes
+from envharness.envs.alfworld.priors import is_usually_closed, look_alikes
 from envharness.envs.alfworld.text import (
     APPLIANCES,
     TREATMENT_WORDS,
@@ -40,6 +40,7 @@ class Flaw(StrEnum):
     OVERLOOKED_TARGET = "overlooked_target"
     WRONG_VERB = "wrong_verb"
     UNSEEN_REFERENCE = "unseen_reference"
+    ACTED_FROM_AFAR = "acted_from_afar"
 
 
 FLAWS: dict[str, str] = {
@@ -51,6 +52,7 @@ FLAWS: dict[str, str] = {
     Flaw.OVERLOOKED_TARGET.value: "It misses the target in a listing, more so in a long one.",
     Flaw.WRONG_VERB.value: "It words a placement as the other grammar does, and never corrects it.",
     Flaw.UNSEEN_REFERENCE.value: "After a fruitless search, it acts as if it had found the target.",
+    Flaw.ACTED_FROM_AFAR.value: "It tries to open containers without going to them.",
 }
 
 
@@ -153,6 +155,15 @@ class FlawedAgent(ScriptedAgent):
         if self._forgot_treatment and self._task.destination:
             return self._deliver(thing, self._nearest(self._task.destination))
         return super()._carry_on(thing)
+
+    def _reach(self, place: str) -> str | None:
+        step = super()._reach(place)
+        invites = step == f"go to {place}" and is_usually_closed(place) and not self._derailed
+        if not (invites and self._strikes(Flaw.ACTED_FROM_AFAR)):
+            return step
+        alike = [other for other in self._memory.room if sort_of(other) == sort_of(place)]
+        self._derail(iter([f"open {other}" for other in alike]))
+        return f"open {place}"
 
     def _is_unsearched(self, place: str) -> bool:
         return place not in self._left_shut and super()._is_unsearched(place)

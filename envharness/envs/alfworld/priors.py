@@ -49,6 +49,10 @@ def in_number_order(name: str) -> tuple[str, int, str]:
     return sort_of(name), len(name), name
 
 
+def is_usually_closed(place: str) -> bool:
+    return sort_of(place) in _priors()["closed"]
+
+
 def fits_in(thing: str, place: str) -> bool:
     return sort_of(place) in _priors()["fits_in"].get(sort_of(thing), ())
 

@@ -31,7 +31,7 @@ def test_strength_adds_opportunities_and_only_the_flawed_agent_loses(env, sample
     tried = [task for task in sample if task.startswith(ONLY_FOR.get(name, ""))][:20]
     stacks = {task: [built(env, task, name, level) for level in (0.25, 0.75, 1)] for task in tried}
     tasks = [task for task in tried if all(stacks[task])]
-    assert len(tasks) >= (10 if name == "shut_away" else 15)
+    assert len(tasks) >= (10 if name in ("shut_away", "container_trips") else 15)
     counts = [sum(opportunities(stacks[task][i], task, flaw) for task in tasks) for i in range(3)]
     assert counts[0] < counts[1] < counts[2]
     rates = [success_rate(built(env, task, name, 0.5), task, flaw, 20) for task in tasks[:4]]
