@@ -91,13 +91,18 @@ _COMMAND = re.compile(
     rf"(?P<word>go to|open|close|take|move|put|place|clean|heat|cool|use) (?:the )?(?P<a>{_NAME})"
     rf"(?: (?:from|to|in/on|into|onto|in|on|with) (?:the )?(?P<b>{_NAME}))?"
 )
+_LONGEST_COMMAND = 200
 _ON_A_PLACE = {"go to": Verb.GO, "open": Verb.OPEN, "close": Verb.CLOSE}
 _ON_A_THING = {"take": Verb.TAKE, "use": Verb.USE, **_TREATMENTS}
 
 
-@functools.lru_cache(maxsize=4096)
 def read_command(text: str) -> Command | None:
     """None for a command that changes nothing, such as `look`, and for anything unreadable."""
+    return _command(text) if len(text) <= _LONGEST_COMMAND else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _command(text: str) -> Command | None:
     if not (match := _COMMAND.fullmatch(text.strip())):
         return None
     if verb := _ON_A_PLACE.get(match["word"]):

@@ -1,4 +1,5 @@
 import random
+import sys
 
 import pytest
 from hypothesis import given
@@ -43,6 +44,13 @@ def test_reads_a_task(sentence, task):
 @pytest.mark.parametrize("wording", ["move {} to {}", "put {} in/on {}", "put {} on {}"])
 def test_every_wording_of_a_placement_is_one(wording):
     assert read_command(wording.format("cd 1", "desk 12")) == Command(Verb.PUT, "cd 1", "desk 12")
+
+
+def test_a_long_action_is_no_command_and_is_not_kept():
+    long_action = "go to desk 1" + " " * 1000
+    references = sys.getrefcount(long_action)
+    assert read_command(long_action) is None
+    assert sys.getrefcount(long_action) == references
 
 
 @pytest.mark.parametrize("arrival", ["", "You arrive at loc 3. ", "Hum.\nYou arrive at bed 1. "])
