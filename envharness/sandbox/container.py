@@ -3,16 +3,21 @@
 import contextlib
 import itertools
 import os
+import sys
 import threading
 import weakref
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from docker.types import Mount
+
 from envharness.core.errors import SandboxError
-from envharness.sandbox.channel import printable
+from envharness.sandbox import shortcut
+from envharness.sandbox.channel import Link, printable
 from envharness.sandbox.daemon import STDOUT, Attached, docker_client
 from envharness.sandbox.frames import Kind, Unpacker, pack
 from envharness.sandbox.image import ensure_image
+from envharness.sandbox.process import SocketLink, request_worker
 
 _START_SECONDS = 120
 _MAX_UNREAD_BYTES = 128 << 20
@@ -32,6 +37,7 @@ class Container:
             command = ["python3", "-ISc", _BOOT, guest]
             self._attached = Attached(client, ensure_image(client, base), command, **options)
         self.alive, self.inherited = True, False
+        self._control: SocketLink | None = None
         # A queue, because a link that is garbage collected may not take a lock.
         self.outbox: SimpleQueue[bytes] = SimpleQueue()
         self._links: weakref.WeakValueDictionary[int, _Link] = weakref.WeakValueDictionary()
@@ -47,7 +53,26 @@ class Container:
             cause = self._complaint.decode(errors="replace").strip().rpartition("\n")[2]
             raise SandboxError(f"The Docker sandbox did not start: {printable(cause or 'timeout')}")
 
-    def connect(self) -> "_Link":
+    @classmethod
+    def with_shortcut(cls, guest: str) -> "Container":
+        """One whose links bypass the daemon, where that can be done."""
+        if sys.platform != "linux":
+            return cls(guest)
+        with docker_client() as client:  # A fault here would only come again.
+            ensure_image(client)
+        with contextlib.suppress(SandboxError, OSError), shortcut.listening() as listener:
+            path = listener.getsockname()
+            container = cls(
+                guest, mounts=[Mount(shortcut.MOUNT_POINT, path, "bind", read_only=True)]
+            )
+            if control := shortcut.accept(listener):
+                container._control = SocketLink(control)
+            return container
+        return cls(guest)  # The daemon does not see our files.
+
+    def connect(self) -> Link:
+        if self._control:
+            return request_worker(self._control)
         link = _Link(self, next(self._numbers))
         with self._links_lock:
             self._links[link.number] = link
@@ -61,6 +86,8 @@ class Container:
             _running.discard(self)
             self.outbox.put(b"")
             self._attached.close()
+            if self._control:
+                self._control.close()
         self.alive = False
 
     def disown(self) -> None:

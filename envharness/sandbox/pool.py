@@ -71,7 +71,7 @@ def _start(sandbox: str, guest: str) -> Host:
     if sandbox == "docker":
         from envharness.sandbox.container import Container  # The SDK is slow to import.
 
-        return Container(guest)
+        return Container.with_shortcut(guest)
     if (level := process_level()) is Level.UNCONFINED:
         warn_unconfined()
     return Template(guest, level)

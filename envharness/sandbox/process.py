@@ -76,7 +76,7 @@ class Template:
 
     def __init__(self, guest: str, level: Level) -> None:
         ours, theirs = _socket_pair()
-        self._control = SocketLink(ours)
+        self.control = SocketLink(ours)
         command = [sys.executable, "-SP", "-Xutf8", "-c", _BOOT, guest, level, str(os.getpid())]
         try:
             with theirs:
@@ -93,7 +93,6 @@ class Template:
             raise SandboxError(f"The process sandbox did not start: {error}") from error
         try:
             self._wait_until_ready()
-            ours.settimeout(_START_SECONDS)  # In a burst, `connect` waits for room.
         except BaseException:
             self._process.kill()
             self.close()
@@ -102,7 +101,7 @@ class Template:
     def _wait_until_ready(self) -> None:
         said = b""
         with contextlib.suppress(TimeoutError):
-            while chunk := self._control.receive(_START_SECONDS):
+            while chunk := self.control.receive(_START_SECONDS):
                 said += chunk
                 if said.endswith(b"\nready\n"):
                     return
@@ -116,18 +115,23 @@ class Template:
         return self._process.poll() is None
 
     def connect(self) -> SocketLink:
-        """A link to a new worker. It does not wait for the fork."""
-        ours, theirs = _socket_pair()
-        link = SocketLink(ours)
-        # If the template is dead, the link is at its end, which reports the loss.
-        with theirs, contextlib.suppress(OSError):
-            socket.send_fds(self._control.socket, [b"w"], [theirs.fileno()])
-        return link
+        return request_worker(self.control)
 
     def close(self) -> None:
-        self._control.close()
+        self.control.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_STOP_SECONDS)
+
+
+def request_worker(control: SocketLink) -> SocketLink:
+    """A link to a new worker of the template behind `control`. It does not wait for the fork."""
+    ours, theirs = _socket_pair()
+    link = SocketLink(ours)
+    # If the template is dead, the link is at its end, which reports the loss.
+    with theirs, contextlib.suppress(OSError):
+        control.socket.settimeout(_START_SECONDS)  # In a burst, wait for room.
+        socket.send_fds(control.socket, [b"w"], [theirs.fileno()])
+    return link
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:

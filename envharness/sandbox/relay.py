@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass, field
 from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
 
-from envharness.sandbox import kernel
+from envharness.sandbox import kernel, shortcut
 from envharness.sandbox.frames import Kind, Unpacker, pack
 from envharness.sandbox.levels import Level
 from envharness.sandbox.process import SocketLink, Template
@@ -32,6 +32,7 @@ class Relay:
     def run(self) -> None:
         """Until the host hangs up. This process's exit kills all else in the container."""
         unpacker = Unpacker()
+        shortcut.offer(self._template.control.socket)
         _tell_host(Kind.READY, 0)
         while self._template.alive:
             for key, events in self._selector.select(_CHECK_SECONDS):

@@ -1,16 +1,19 @@
+import contextlib
 import io
 import os
 import socket
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import envharness as eh
-from envharness.sandbox import daemon, image, pool
+from envharness.sandbox import daemon, image, pool, shortcut
 from envharness.sandbox.commands import ConfinedFolder
+from envharness.sandbox.process import SocketLink
 from envharness.sandbox.status import sandbox_status
-from tests.sandbox.support import containers, on_action, processes, started
+from tests.sandbox.support import containers, eventually, on_action, processes, started
 
 pytestmark = pytest.mark.usefixtures("private_docker")
 
@@ -24,13 +27,44 @@ def test_one_warm_container_serves_every_stack_under_the_profile():
         config = container.attrs["HostConfig"]
         assert (config["NetworkMode"], config["ReadonlyRootfs"]) == ("none", True)
         assert config["Memory"] > 0 < config["PidsLimit"]
-        assert container.attrs["Mounts"] == []
+        (mount,) = container.attrs["Mounts"]
+        assert (mount["Destination"], mount["RW"]) == (shortcut.MOUNT_POINT, False)
+        assert not Path(mount["Source"]).parent.exists()
+        assert isinstance(env._hooks._link, SocketLink)
         status = Path(f"/proc/{container.attrs['State']['Pid']}/status").read_text()
         for line in ("Uid:\t65534", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1"):
             assert line in status
     pool.shut_down()
     assert not containers(os.getpid())
     assert not processes(os.getpid(), "docker")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("daemon_is", ["remote", "in a virtual machine"])
+def test_hooks_go_through_the_daemon_where_there_is_no_shortcut(daemon_is, monkeypatch, tmp_path):
+    if daemon_is == "in a virtual machine":
+        (tmp_path / "s").touch()
+
+    @contextlib.contextmanager
+    def out_of_reach():
+        yield mock.Mock(getsockname=lambda: str(tmp_path / "s"), **{"accept.side_effect": OSError})
+
+    monkeypatch.setattr(shortcut, "listening", out_of_reach)
+    pool.shut_down()
+    long = "é" * 1_500_000
+    with started(on_action("os.abort()"), "docker") as env:
+        assert not isinstance(env._hooks._link, SocketLink)
+        assert env.step(long).info == {"last": long}
+        if (child := os.fork()) == 0:
+            env.close()
+            os._exit(0)
+        os.waitpid(child, 0)
+        with pytest.raises(eh.RulesError, match=r"SIGABRT \(line 5"):
+            env.step("go")
+        env.reset()
+        assert env.step("up").observation.text == "count 1"
+    eventually(lambda: len(processes(os.getpid(), "docker")) == 3)  # Relay, template and spare.
+    pool.shut_down()
 
 
 def test_the_image_holds_no_env(tmp_path):
