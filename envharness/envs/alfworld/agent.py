@@ -80,7 +80,8 @@ class ScriptedAgent:
         self._glimpsed: dict[str, str] = {}
         """Where the admissible commands have shown a target."""
         self._checks: list[str] = []
-        mid_task = bool(report.done or report.views or report.facing)
+        after_the_task = observation.text.rpartition("Your task is to:")[2].strip()
+        mid_task = bool(report.done or report.views or "\n\n" in after_the_task)
         if mid_task and not (report.done and report.done.thing and report.done.place):
             self._checks = ["inventory"]
 

@@ -110,6 +110,12 @@ def test_wins_under_a_general_component(env, sample, name):
         assert play(stacked(env, component.build(env, 0.7)), task, {}).score.success, task
 
 
+def test_checks_its_hands_after_a_setup_whose_last_reply_says_little(tiny):
+    setup = ["go to shelf 1", "take mug 2 from shelf 1", "examine mug 2"]
+    episode = play(NoCommands(eh.Setup(tiny(), setup)), None, {})
+    assert [turn.action.text for turn in episode.turns[:2]] == ["inventory", "go to microwave 1"]
+
+
 def test_plays_the_same_game_twice_over(alfworld_data, sample):
     link = eh.Link(eh.make("alfworld"), eh.make("alfworld"), sample[0])
     assert play(link, sample[0], {}).score.success
