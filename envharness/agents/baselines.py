@@ -8,6 +8,7 @@ from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
 from envharness.core.records import Action, Observation
+from envharness.core.seeds import derive_seed
 
 
 class RandomAgent:
@@ -70,7 +71,8 @@ class ScriptedAgent:
             if not isinstance(base, HasScriptedAgent):
                 raise InputError(f"{base!r} has no scripted agent. Choose another agent.")
             flaws = {name: rate for name, rate in self._flaws.items() if name in base.flaws}
-            self._agent = base.scripted_agent(self._seed + (self._part is not None), flaws)
+            self._seed = self._seed if self._part is None else derive_seed("part", self._seed)
+            self._agent = base.scripted_agent(self._seed, flaws)
             self._part = base
         return self._agent.act(observation)
 

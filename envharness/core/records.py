@@ -47,6 +47,8 @@ class Action(Record):
         if name is None and isinstance(text, str):
             name, args = parse_call(text) or ("".join(text.split(None, 1)[:1]), {})
             return {"name": name, "args": args, **fields}
+        if name is None and text is None:
+            raise ValueError("an action needs a text or a name")
         if text is None and isinstance(name, str) and isinstance(args, dict):
             return {**fields, "text": format_call(name, args)}
         return fields

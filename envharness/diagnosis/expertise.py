@@ -2,15 +2,16 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from envharness.core.errors import InputError
 from envharness.core.protocols import Detector, HasDetectors, Sighting
-from envharness.core.records import Episode
+from envharness.core.records import Ending, Episode, Observation
 from envharness.core.registry import env_factory, env_names, is_known
 from envharness.diagnosis.detectors import GENERAL_DETECTORS
 from envharness.diagnosis.patterns import shows_pattern
+from envharness.layers.link import HANDOFF_NOTICE
 
 
 @functools.cache
@@ -30,8 +31,9 @@ class Expertise:
 
     def env_of(self, episode: Episode) -> str:
         """The env's name, or "" if no env recognises the episode."""
-        if name := episode.env or self._named:
-            return name
+        return episode.env or self._named or self._recognised(episode)
+
+    def _recognised(self, episode: Episode) -> str:
         return next((n for n in self._names if _expert(n) and _expert(n).recognises(episode)), "")
 
     def detectors(self, env: str) -> Sequence[Detector]:
@@ -41,12 +43,32 @@ class Expertise:
             self._detectors[env] = list(by_mode.values())
         return self._detectors[env]
 
-    def sightings(self, episode: Episode, env: str) -> list[tuple[Detector, Sequence[Sighting]]]:
-        found = ((detector, detector.find(episode)) for detector in self.detectors(env))
-        return [(detector, sightings) for detector, sightings in found if sightings]
+    def sightings(self, episode: Episode, env: str) -> list[tuple[Detector, list[Sighting]]]:
+        """Each part of a linked episode is read apart, by its own env's detectors."""
+        found: dict[str, tuple[Detector, list[Sighting]]] = {}
+        for offset, part in _parts(episode):
+            for detector in self.detectors(self._recognised(part) if offset else env):
+                if sightings := detector.find(part):
+                    shifted = [Sighting(s.step + offset, s.note) for s in sightings]
+                    found.setdefault(detector.mode, (detector, []))[1].extend(shifted)
+        return list(found.values())
 
     def shows(self, episode: Episode, mode: str) -> bool:
         if mode.startswith("pattern:"):
             return shows_pattern(episode, mode)
-        detectors = self.detectors(self.env_of(episode))
-        return any(detector.find(episode) for detector in detectors if detector.mode == mode)
+        return any(found.mode == mode for found, _ in self.sightings(episode, self.env_of(episode)))
+
+
+def _parts(episode: Episode) -> Iterator[tuple[int, Episode]]:
+    """Each task of an episode as an episode of its own, with the number of steps before it."""
+    start, first = 0, episode.first
+    for step, turn in enumerate(episode.turns if episode.env else (), 1):
+        if turn.intervention and HANDOFF_NOTICE in turn.observation.text:
+            last, _, opening = turn.observation.text.partition(HANDOFF_NOTICE)
+            ended = turn.model_copy(update={"observation": Observation(text=last.strip())})
+            turns = [*episode.turns[start : step - 1], ended]
+            update = {"first": first, "turns": turns, "ending": Ending.TERMINATED}
+            yield start, episode.model_copy(update=update)
+            start, first = step, turn.observation.model_copy(update={"text": opening.strip()})
+    rest = {"first": first, "turns": episode.turns[start:]}
+    yield start, episode.model_copy(update=rest) if start else episode

@@ -7,6 +7,7 @@ from statistics import NormalDist
 from envharness.core.records import Episode, Evidence, Finding, Outcome
 from envharness.diagnosis.contrast import MIN_EPISODES, Contrast, Population, quote
 from envharness.diagnosis.detectors import verb
+from envharness.layers.catalog import exercising
 
 MAX_PATTERNS_TRACKED = 20_000
 MAX_PATTERNS_SHOWN = 3
@@ -116,5 +117,6 @@ def _finding(
         episodes=ids,
         evidence=evidence,
         kind="symptom" if is_absence else "pattern",
+        components=exercising("", ""),
         **contrast.finding_fields(),
     )

@@ -11,7 +11,7 @@ from envharness.diagnosis.detectors import GENERAL_DETECTORS
 from envharness.diagnosis.expertise import Expertise
 from envharness.diagnosis.patterns import PatternMiner
 from envharness.diagnosis.result import Diagnosis
-from envharness.layers.catalog import components_for
+from envharness.layers.catalog import exercising
 
 EVIDENCE_PER_FINDING = 3
 
@@ -103,11 +103,7 @@ class Diagnoser:
             blame=detector.blame,
             kind=detector.kind,
             explains=explained,
-            components=[
-                component.name
-                for component in components_for(mode.env)
-                if detector.mode in component.modes and not component.eases
-            ],
+            components=exercising(detector.mode, mode.env) if detector.blame == "agent" else [],
             **contrast.finding_fields(),
         )
 

@@ -95,6 +95,8 @@ class Diagnosis(Record):
         )
         if finding.within_task_gap is not None:
             text += f", {finding.within_task_gap * 100:.0f} within tasks"
-        if finding.kind == "cause" and finding.blame == "agent":
-            text += f". The likely first cause of about {finding.explains:.0f}"
+        if finding.kind == "cause" and finding.blame == "agent" and finding.explains >= 1:
+            text += (
+                f". The likely first cause of about {counted(round(finding.explains), 'failure')}"
+            )
         return f"{text}."

@@ -74,7 +74,9 @@ def _detour(env: Env, strength: float) -> Layers:
     rng, walked = random.Random(derive_seed("detour", env.task)), []
     for _ in range(round(1 + 11 * strength)):
         by_verb: dict[str, list[str]] = {}
-        for command in env.observe().commands or []:
+        commands = env.observe().commands or []
+        # Where commands name things, the bare ones (look, help) seldom change anything.
+        for command in [command for command in commands if " " in command] or commands:
             by_verb.setdefault(Action(text=command).name, []).append(command)
         if not by_verb:
             break
@@ -87,7 +89,7 @@ def _detour(env: Env, strength: float) -> Layers:
 
 
 def _more_tasks(env: Env, strength: float) -> Layers:
-    return [{"link": {"env": env_spec(env.unwrapped)}}] * max(1, round(3 * strength))
+    return [{"link": {"env": env_spec(env.unwrapped)}}] * max(1, round(6 * strength))
 
 
 GENERAL_COMPONENTS = (
@@ -124,7 +126,7 @@ GENERAL_COMPONENTS = (
     Component(
         "stale_commands",
         "The command list offers commands that no longer work.",
-        ("invalid_action", "unseen_reference", "repeated_failure"),
+        ("invalid_action", "unseen_reference", "repeated_failure", "acted_from_afar"),
         _needs_commands(lambda env, dial: _use("stale_commands", count=round(1 + 11 * dial))),
     ),
     Component(
@@ -174,3 +176,9 @@ def components_for(env_name: str) -> list[Component]:
         if is_known(env_name) and isinstance(factory := env_factory(env_name), HasComponents):
             return [*factory.components(), *GENERAL_COMPONENTS]
     return list(GENERAL_COMPONENTS)
+
+
+def exercising(mode: str, env_name: str) -> list[str]:
+    """The components made for a mode; or else the one that gives any mode more chances to arise."""
+    harder = [component for component in components_for(env_name) if not component.eases]
+    return [component.name for component in harder if mode in component.modes] or ["more_tasks"]

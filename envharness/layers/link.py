@@ -70,8 +70,7 @@ class Link(Layer):
         return step
 
     def count_step(self) -> bool:
-        self.inner.count_step()
-        return self._spend() or self._steps >= self.max_steps
+        return any([self.inner.count_step(), self._spend(), self._steps >= self.max_steps])
 
     def _spend(self) -> bool:
         self._steps += 1
@@ -79,7 +78,7 @@ class Link(Layer):
         return self._steps_in_part >= self.inner.max_steps
 
     def _hand_over(self, action: Action, last: Step, score: Score) -> Step:
-        seed = derive_seed("link", self.task, self._seed)
+        seed = derive_seed("link", self.task, self._seed, len(base_envs(self.first)))
         task = self.second_task
         if task is None:
             tasks = self.second.tasks()

@@ -11,6 +11,7 @@ from envharness.layers.spec import LayerSpec
 from envharness.rigger.records import Brief, Feedback, Proposal, Proposals, Reason
 
 _TURNS_OF_A_DIAL = 4
+_TASKS_BEFORE_GIVING_UP = 5
 _WEAKEST = 0.02
 _FIRST_STRENGTH = 0.4
 
@@ -76,7 +77,10 @@ class _Search:
             }
             if eases:  # A head start works whatever the agent is; a warning needs one that reads.
                 record["head_start"] = record.get("head_start", 0) + 1
-            yield from ((mode, c) for c in sorted(suited, key=lambda c: -record[c.name]))
+            for component in sorted(suited, key=lambda c: -record[c.name]):
+                key = mode, component.name
+                if eases or accepted[key] or tried[key] < _TASKS_BEFORE_GIVING_UP:
+                    yield mode, component
 
     def _tune(
         self, component: Component, mode: str | None, start: _Start

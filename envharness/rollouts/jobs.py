@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import io
 import json
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from envharness.agents.spec import AgentSpec
@@ -34,8 +37,15 @@ class Parcel(Generic[T]):
     def _packed(self) -> bytes:
         import dill
 
+        class Packer(dill.Pickler):  # type: ignore[misc]
+            def reducer_override(self, value: Any) -> Any:
+                # dill would copy the whole of any module that is not in site-packages.
+                is_module = isinstance(value, ModuleType) and value.__name__ != "__main__"
+                return (importlib.import_module, (value.__name__,)) if is_module else NotImplemented
+
         try:
-            return bytes(dill.dumps(self.value, recurse=True))
+            Packer(packed := io.BytesIO(), recurse=True).dump(self.value)
+            return packed.getvalue()
         except Exception as error:
             raise InputError(
                 f"The env or the agent cannot be sent to a worker ({describe(error)}). Let its "

@@ -9,7 +9,7 @@ from envharness.workflows.run import RunResult, run
 from envharness.workflows.view import view
 
 _ENV = "migration"
-_FLAWED, _MENDED = "scripted:blind_retry=0.15", "scripted"
+_FLAWED, _MENDED = "scripted:blind_retry=0.1", "scripted"
 _TASKS, _ROLLOUTS = 3, 16
 
 

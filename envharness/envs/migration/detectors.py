@@ -27,7 +27,8 @@ def _writes(episode: Episode) -> Iterator[tuple[int, Turn, list[dict[str, Any]]]
 
 def _after_failed_writes(episode: Episode) -> Iterator[tuple[int, bool]]:
     """For each insert that follows a failed one unchecked: whether it sends those rows again."""
-    failed_at, failed_rows = 0, []
+    failed_at = 0
+    failed_rows: list[dict[str, Any]] = []
     for step, turn, rows in _writes(episode):
         between = episode.turns[failed_at : step - 1]
         if failed_rows and not any(other.action.name == "read_new" for other in between):
@@ -39,7 +40,8 @@ def _after_failed_writes(episode: Episode) -> Iterator[tuple[int, bool]]:
 
 
 def blind_retry(episode: Episode) -> list[Sighting]:
-    return [Sighting(step) for step, resent in _after_failed_writes(episode) if resent]
+    note = "The write before this one failed, and held the same rows."
+    return [Sighting(step, note) for step, resent in _after_failed_writes(episode) if resent]
 
 
 def ignored_error(episode: Episode) -> list[Sighting]:
