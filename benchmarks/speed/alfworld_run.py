@@ -20,6 +20,7 @@ ENVRIGGER = Path(sys.executable).with_name("envrigger")
 
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     episodes: int
     peak_mb: float
     """Of the largest process: the command or a worker."""
@@ -39,7 +40,13 @@ def run(*options):
         with Path(folder, "episodes.jsonl").open() as lines:
             digests = sorted(map(digest, lines))
     per_mb = 2**20 if sys.platform == "darwin" else 2**10
-    return Run(seconds, summary["episodes"], usage.ru_maxrss / per_mb, digests)
+    return Run(
+        seconds,
+        usage.ru_utime + usage.ru_stime,
+        summary["episodes"],
+        usage.ru_maxrss / per_mb,
+        digests,
+    )
 
 
 def digest(line):
@@ -47,11 +54,11 @@ def digest(line):
 
 
 def main():
-    runs = {split: run("--split", split, "--workers", 2) for split in SPLITS}
-    episodes, seconds = (
-        sum(getattr(r, key) for r in runs.values()) for key in ("episodes", "seconds")
+    runs = [run("--split", split, "--workers", 2) for split in SPLITS]
+    print(
+        f"All {sum(r.episodes for r in runs):,} games, 2 workers, a command for each split: "
+        f"{sum(r.seconds for r in runs):.1f} s ({sum(r.cpu_seconds for r in runs):.1f} s of CPU)"
     )
-    print(f"All {episodes:,} games, 2 workers, a command for each split: {seconds:.1f} s")
 
     short, long = (run("--tasks", 1000, "--rollouts", n, "--workers", 2) for n in (1, 10))
     print(

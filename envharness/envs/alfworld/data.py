@@ -1,5 +1,6 @@
 """Finding the games on disk."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -31,6 +32,22 @@ def games_root(data: str | Path | None, split: str) -> Path:
         f"ALFWorld's {split} games are not in {folder}. Run `envrigger data alfworld`, or set "
         f"$ALFWORLD_DATA to the folder that holds {GAMES_FOLDER}."
     )
+
+
+def list_split(split: Path) -> list[str]:
+    """`list_tasks`, remembered until a task folder comes or goes: a Link builds many envs."""
+    try:
+        return list(_listing(split, split.stat().st_mtime_ns))
+    except OSError:
+        return []
+
+
+@functools.lru_cache(maxsize=8)
+def _listing(split: Path, changed_at: int) -> list[str]:
+    return list_tasks(split)
+
+
+forget_listings = _listing.cache_clear
 
 
 def list_tasks(split: Path, task_folder: str | None = None) -> list[str]:

@@ -14,7 +14,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from envharness.core.errors import EnvHarnessError, InputError, describe
-from envharness.envs.alfworld.data import GAME_FILE, GAMES_FOLDER, SPLITS, TASK_ID, data_folder
+from envharness.envs.alfworld.data import (
+    GAME_FILE,
+    GAMES_FOLDER,
+    SPLITS,
+    TASK_ID,
+    data_folder,
+    forget_listings,
+)
 from envharness.envs.alfworld.game import MAX_GAME_BYTES
 
 GAMES_URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2.1.2_tw-pddl.zip"
@@ -45,6 +52,7 @@ def download_games(folder: Path | None, url: str | None, progress: Progress | No
                 _fetch_patiently(url, archive, progress or (lambda done, total: None))
                 finished.write_text("\n".join(_unpack(archive, folder / GAMES_FOLDER, url)))
                 _discard(archive)
+                forget_listings()
     except Timeout:
         raise InputError(f"Another download into {folder} is running. Wait for it.") from None
     except OSError as error:

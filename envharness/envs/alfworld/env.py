@@ -13,7 +13,7 @@ from envharness.core.protocols import Agent, Component, Detector
 from envharness.core.records import Action, Episode, Observation, Score, Step
 from envharness.envs.alfworld import replay
 from envharness.envs.alfworld.agent import ScriptedAgent
-from envharness.envs.alfworld.data import SPLITS, game_path, games_root, list_tasks
+from envharness.envs.alfworld.data import SPLITS, game_path, games_root, list_split
 from envharness.envs.alfworld.domain import UnsupportedGame
 from envharness.envs.alfworld.flaws import FLAWS, FlawedAgent
 from envharness.envs.alfworld.game import Game, GameFile, parse_game, read_game_file
@@ -80,7 +80,6 @@ steps: the steps that the agent has taken."""
         self.split, self.engine = split, engine
         self._root = games_root(data, split)
         self._official = _official_engine() if engine == "textworld" else None
-        self._tasks: list[str] | None = None
         self._loaded: _Loaded | None = None
         self._playing: World | OfficialEngine | None = None
         # Beside the official engine, a world follows along for the solver and for `state`.
@@ -90,12 +89,11 @@ steps: the steps that the agent has taken."""
         self._logged_dialect: Dialect | None = None
 
     def tasks(self) -> list[str]:
-        self._tasks = self._tasks or list_tasks(self._root / self.split)
-        if not self._tasks:
+        if not (tasks := list_split(self._root / self.split)):
             raise InputError(
                 f"{self._root / self.split} holds no games. Run `envrigger data alfworld`."
             )
-        return list(self._tasks)
+        return tasks
 
     def task_type(self, task: str) -> str:
         return task.partition("-")[0]

@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +35,11 @@ def test_lists_only_the_games_that_alfworld_plays_without_parsing_them(tmp_path)
         (tmp_path / "train" / task / "game.tw-pddl").write_text("not json " * 1000 + ending)
     (tmp_path / "train/d-1/no_game").mkdir(parents=True)
     env = AlfWorld(data=tmp_path)
+    env.tasks().clear()
     assert env.tasks() == ["a-1/t"]
+    (tmp_path / "train/a-1").rename(tmp_path / "train/a-2")
+    os.utime(tmp_path / "train", (1, 1))  # The clock may not have ticked.
+    assert env.tasks() == ["a-2/t"]
     with pytest.raises(eh.InputError, match=r"not valid JSON.*envrigger data alfworld"):
         env.reset()
 
