@@ -33,6 +33,7 @@ from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
 
 if TYPE_CHECKING:
+    from envharness.agents.skills.records import Skill
     from envharness.integrations.from_gymnasium import from_gymnasium
     from envharness.integrations.to_gymnasium import to_gymnasium
     from envharness.layers.stack import load, save
@@ -40,11 +41,13 @@ if TYPE_CHECKING:
     from envharness.rollouts.conformance import check_env
     from envharness.rollouts.loop import play, play_async
     from envharness.rollouts.store import read_run
+    from envharness.workflows import skills
     from envharness.workflows.check import check
     from envharness.workflows.data import download_data
     from envharness.workflows.demo import demo
     from envharness.workflows.diagnose import diagnose
     from envharness.workflows.doctor import doctor
+    from envharness.workflows.experiment import experiment
     from envharness.workflows.rig import rig
     from envharness.workflows.run import run
     from envharness.workflows.verify import verify
@@ -53,12 +56,14 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import envharness` stays quick, in a sandbox too.
 _LAZY = {
     "ModelSettings": "models.settings",
+    "Skill": "agents.skills.records",
     "check": "workflows.check",
     "check_env": "rollouts.conformance",
     "demo": "workflows.demo",
     "diagnose": "workflows.diagnose",
     "doctor": "workflows.doctor",
     "download_data": "workflows.data",
+    "experiment": "workflows.experiment",
     "from_gymnasium": "integrations.from_gymnasium",
     "load": "layers.stack",
     "play": "rollouts.loop",
@@ -96,6 +101,7 @@ __all__ = [
     "Setup",
     "SetupError",
     "Sighting",
+    "Skill",
     "Step",
     "Tool",
     "Usage",
@@ -106,6 +112,7 @@ __all__ = [
     "diagnose",
     "doctor",
     "download_data",
+    "experiment",
     "from_gymnasium",
     "load",
     "make",
@@ -116,6 +123,7 @@ __all__ = [
     "rig",
     "run",
     "save",
+    "skills",
     "to_gymnasium",
     "verify",
     "view",
@@ -123,6 +131,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "skills":
+        return importlib.import_module("envharness.workflows.skills")
     if name not in _LAZY:
         raise AttributeError(f"module 'envharness' has no attribute {name!r}")
     return getattr(importlib.import_module(f"envharness.{_LAZY[name]}"), name)

@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections.abc import Sequence
 
+from envharness.agents.skills.delivery import begins_task
+from envharness.agents.skills.records import Skill
 from envharness.core.records import Action, Observation, Reply
 from envharness.core.templates import render
 from envharness.models.chat import Completion, Message, Model, ToolCall
@@ -20,9 +23,15 @@ class ChatAgent:
         self._opening: Observation | None = None
         self._seen: list[Observation] = []
         self._replies: list[Message] = []
+        self._skills: list[str] = []
+
+    def read_skills(self, skills: Sequence[Skill]) -> None:
+        """Each becomes one line of JSON, in which nothing can close the prompt's tags."""
+        texts = (skill.model_dump_json(include={"title", "when", "content"}) for skill in skills)
+        self._skills = [text.replace("<", "\\u003c") for text in texts]
 
     def act(self, observation: Observation) -> Reply:
-        if self._begins_task(observation):
+        if begins_task(self._opening, observation):
             self._opening, self._seen, self._replies = observation, [], []
         self._seen.append(observation)
         completion = self._model.complete(self._messages(), tools=observation.tools)
@@ -30,16 +39,9 @@ class ChatAgent:
         self._replies.append(message)
         return Reply(action=action, text=completion.text, usage=completion.usage)
 
-    def _begins_task(self, observation: Observation) -> bool:
-        opening = self._opening
-        return (
-            opening is None
-            or observation.goal not in ("", opening.goal)
-            or bool(observation.tools) != bool(opening.tools)
-        )
-
     def _messages(self) -> list[Message]:
-        system = render("agents/prompts/system.j2", uses_tools=bool(self._seen[0].tools))
+        uses_tools = bool(self._seen[0].tools)
+        system = render("agents/prompts/system.j2", uses_tools=uses_tools, skills=self._skills)
         messages = [{"role": "system", "content": system}, self._message(0)]
         for turn in range(max(0, len(self._replies) - self._history), len(self._replies)):
             messages += [self._replies[turn], self._message(turn + 1)]

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from envharness.agents.baselines import RandomAgent, ScriptedAgent, SolverAgent
 from envharness.agents.chat import ChatAgent
+from envharness.agents.skills.delivery import with_skills
 from envharness.core.env import Env
 from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
@@ -19,6 +20,9 @@ from envharness.core.registry import import_named
 from envharness.layers.link import base_envs
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from envharness.agents.skills.retrieval import Retriever
 
 AgentClass = Callable[..., Agent]
 
@@ -40,6 +44,7 @@ class AgentSpec:
     cls: AgentClass | None = None
     flaws: dict[str, float] = field(default_factory=dict)
     settings: ModelSettings = field(default_factory=ModelSettings)
+    skills: Retriever | None = None
 
     @staticmethod
     def parse(agent: str | AgentClass, settings: ModelSettings | None = None) -> AgentSpec:
@@ -73,7 +78,16 @@ class AgentSpec:
         for flaw in sorted(self.flaws.keys() - known):
             raise unknown("flaw", flaw, known)
 
+    @property
+    def reads_skills(self) -> bool:
+        cls = getattr(self.cls, "func", self.cls)
+        return self.kind is AgentKind.MODEL or hasattr(cls, "read_skills")
+
     def build(self, env: Env, seed: int) -> Agent:
+        agent = self._bare(env, seed)
+        return with_skills(agent, self.skills) if self.skills and self.reads_skills else agent
+
+    def _bare(self, env: Env, seed: int) -> Agent:
         if self.cls:
             return self.cls(seed=seed)
         if self.kind is AgentKind.SOLVER:
@@ -91,7 +105,17 @@ class AgentSpec:
 
     def config(self) -> dict[str, Any]:
         is_model = self.kind is AgentKind.MODEL
-        return {"agent": self.name, **(self.settings.behaviour() if is_model else {})}
+        return {
+            "agent": self.name,
+            **(self.settings.behaviour() if is_model else {}),
+            **({"bank": self.skills.config} if self.skills else {}),
+        }
+
+
+def module_of(agent: str) -> str | None:
+    """The module that parsing `agent` would import, if any."""
+    module = agent.partition(":")[0]
+    return module if module != "scripted" and _IMPORT_PATH.fullmatch(agent) else None
 
 
 def _name_of(cls: Any) -> str:

@@ -48,6 +48,11 @@ Price = Annotated[
     tuple[float, float] | None,
     Option(metavar="IN OUT", help="US dollars a million tokens, in place of litellm's price."),
 ]
+EmbeddingApiBase = Annotated[
+    str | None, Option(metavar="URL", help="A hosted embedding model's server, if not the default.")
+]
+TopK = Annotated[int, Option(help="How many skills a task is given.")]
+MmrLambda = Annotated[float, Option(help="Relevance against novelty, 0 to 1. 1 is plain top-k.")]
 
 MODEL_DEFAULTS = ModelSettings()
 
@@ -67,6 +72,12 @@ def env_options(items: list[str] | None) -> dict[str, Any]:
         except ValueError:
             continue
     return options
+
+
+def embedding_settings(flags: dict[str, Any]) -> ModelSettings:
+    """The chat model's server, price and rate limit are not the embedding model's."""
+    shared = {name: flags[name] for name in ("timeout", "retries") if name in flags}
+    return ModelSettings(**shared, api_base=flags["embedding_api_base"])
 
 
 def model_settings(flags: dict[str, Any]) -> ModelSettings:

@@ -74,6 +74,10 @@ def spending(usage: Usage) -> str:
     return f"{tokens}, ${usage.cost:,.4f}{unpriced}"
 
 
+def notes(caveats: Sequence[str]) -> list[str]:
+    return [line for caveat in caveats for line in wrapped(caveat, "  ", "Note: ")]
+
+
 def run(result: RunResult) -> list[str]:
     lines = [f"{counted(result.episodes, 'episode')}. Success: {_run_rate(result)}."]
     lines += _by_type(result.by_task_type)
@@ -83,6 +87,7 @@ def run(result: RunResult) -> list[str]:
         lines += wrapped(f"{counted(count, 'error')} from {shortened(message, 600)}", "  ", "")
     if result.usage.tokens:
         lines.append(f"Model: {spending(result.usage)}.")
+    lines += notes(result.caveats)
     lines += [f"Stopped early: {result.stopped}"] if result.stopped else []
     return [*lines, f"Next: envrigger diagnose {shlex.quote(result.out)}"]
 
@@ -155,7 +160,7 @@ def check(result: CheckResult) -> list[str]:
 
 def rig(result: RigResult) -> list[str]:
     if result.estimate:
-        return _estimate(result.estimate, result.tasks)
+        return estimated(result.estimate, counted(result.tasks, "task"))
     lines = _rigged_tasks(result)
     for role, usage in result.usage.items():
         lines += [f"{role.title()}: {spending(usage)}."] if usage.tokens else []
@@ -195,8 +200,8 @@ def _rigged_tasks(result: RigResult) -> list[str]:
     ]
 
 
-def _estimate(estimate: Estimate, tasks: int) -> list[str]:
-    lines = [f"Nothing was played or paid for. For {counted(tasks, 'task')}:"]
+def estimated(estimate: Estimate, subject: str) -> list[str]:
+    lines = [f"Nothing was played or paid for. For {subject}:"]
     for label, episodes, usage in (
         ("Likely", estimate.likely_episodes, estimate.likely),
         ("At most about", estimate.most_episodes, estimate.most),

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
+from envharness.agents.skills.records import Retrieval
 from envharness.agents.spec import AgentClass, AgentSpec
 from envharness.core.adapter import as_env
 from envharness.core.env import Env
@@ -26,6 +29,7 @@ from envharness.rollouts.sampling import choose_tasks
 from envharness.rollouts.store import RunStore
 from envharness.rollouts.tally import Budget, Tally, success_rate
 from envharness.workflows.arguments import at_least_one, named_env, with_options
+from envharness.workflows.run_skills import recording_skills, with_bank
 
 
 class RunResult(Record):
@@ -42,6 +46,7 @@ class RunResult(Record):
     out: str
     stopped: str | None = None
     """Why it is unfinished, if a budget ran out."""
+    caveats: list[str] = Field(default_factory=list)
 
     @staticmethod
     def of(tally: Tally, out: Path, stopped: str | None = None) -> "RunResult":
@@ -82,9 +87,13 @@ def run(
     rollouts: int = 1,
     seed: int = 0,
     max_steps: int | None = None,
+    bank: str | Path | None = None,
+    top_k: int = 5,
+    mmr_lambda: float = 0.5,
     workers: int = 1,
     concurrency: int = 1,
     model_settings: ModelSettings | None = None,
+    embedding_settings: ModelSettings | None = None,
     max_cost: float | None = None,
     max_tokens: int | None = None,
     retry_errors: bool = False,
@@ -93,13 +102,18 @@ def run(
     """Play `rollouts` episodes of each task into the folder `out`. The same call resumes it.
 
     Give `env` (a name, or a live stack, which is built anew from its arguments) or `stack` (a file
-    or a folder). `tasks` is the size of a sample, or a list of ids.
+    or a folder). `tasks` is the size of a sample, or a list of ids. At the start of each task, the
+    agent is shown the `top_k` skills of `bank` that suit its goal.
     """
     if (env is None) == (stack is None):
         raise InputError("Name an env, such as migration, or give --stack, but not both.")
     at_least_one(rollouts=rollouts, max_steps=max_steps)
     executor = Executor(workers, concurrency)
     player = AgentSpec.parse(agent, model_settings)
+    caveats: list[str] = []
+    if bank is not None:
+        retrieval = Retrieval(top_k=top_k, mmr_lambda=mmr_lambda)
+        player, caveats = with_bank(player, bank, retrieval, embedding_settings, workers)
     lineups = [
         _line_up(name, source, player, tasks, seed, max_steps)
         for name, source in _sources(env, stack, split, options, tasks, seed).items()
@@ -114,7 +128,11 @@ def run(
     }
     total = rollouts * sum(len(lineup.tasks) for lineup in lineups)
     jobs = _jobs(lineups, Parcel(player.shared_by(workers)), rollouts, seed)
-    with executor, RunStore.open(Path(out), config, retry_errors=retry_errors) as store:
+    with (
+        executor,
+        RunStore.open(Path(out), config, retry_errors=retry_errors) as store,
+        recording_skills(Path(out), player) as record_skills,
+    ):
         budget = Budget(max_cost, max_tokens)
         unplayed = (job for job in jobs if not store.had(job.id))
         affordable = itertools.takewhile(
@@ -122,11 +140,12 @@ def run(
         )
         progress("Episodes", store.tally.outcomes.total(), total)
         for played in executor.play(affordable):
+            record_skills(played)
             store.append(played)
             progress("Episodes", store.tally.outcomes.total(), total)
     is_finished = store.tally.outcomes.total() >= total
     stopped = None if is_finished else budget.exhausted_by(store.tally.usage)
-    return RunResult.of(store.tally, Path(out), stopped)
+    return RunResult.of(store.tally, Path(out), stopped).model_copy(update={"caveats": caveats})
 
 
 def _sources(

@@ -1,0 +1,1 @@
+"""Skills: short pieces of advice, the bank that stores them, and their way to an agent."""

@@ -1,0 +1,119 @@
+"""A bank's SQLite file: its schema, and transactions that refuse any other file untouched."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from envharness.core.errors import InputError, describe
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"EHbk")
+_SECONDS_TO_WAIT_FOR_A_WRITER = 60.0
+# A rollback journal, unlike a write-ahead log, leaves one file, readable on a read-only disk.
+_SCHEMA = (
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE skills (position INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL,"
+    " title TEXT NOT NULL, applies TEXT NOT NULL, content TEXT NOT NULL)",
+    "CREATE TABLE sources (skill TEXT NOT NULL, source TEXT NOT NULL, UNIQUE (skill, source))",
+    "CREATE TABLE duplicates (id TEXT PRIMARY KEY, kept TEXT NOT NULL)",
+    "CREATE TABLE vectors (skill TEXT NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,"
+    " PRIMARY KEY (skill, model))",
+)
+
+
+def check(path: Path) -> None:
+    """Raise unless `path` is a whole bank that this version reads."""
+    if not path.exists():
+        raise InputError(f"There is no bank at {path}. Make one with `envrigger skills induce`.")
+    _refuse_foreign(path)
+    with transaction(path) as database:
+        if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+
+
+def create(path: Path) -> None:
+    """Make an empty bank, unless there is one. Several processes may try at once."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make {path}: {error.strerror}. Choose another.") from None
+        with _connected(path, "mode=rwc") as database:
+            database.execute("BEGIN IMMEDIATE")
+            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for statement in _SCHEMA:
+                    database.execute(statement)
+            database.execute("COMMIT")
+    check(path)
+
+
+@contextlib.contextmanager
+def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """All or nothing. Writers, in any thread or process, take turns."""
+    # Even a reader may have to roll back a killed writer. A protected file opens read-only.
+    with _connected(path, "mode=rw") as database:
+        database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise _foreign(path)
+        if (found := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has bank version {found}, and this envharness reads version "
+                f"{FORMAT_VERSION}. Upgrade envharness."
+            )
+        yield database
+        database.execute("COMMIT")
+
+
+def _refuse_foreign(path: Path) -> None:
+    """Looks without locking or recovering, which could alter another program's database."""
+    if not path.is_file():
+        raise _foreign(path)
+    with _connected(path, "mode=ro&immutable=1") as database:
+        try:
+            found = database.execute("PRAGMA application_id").fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+                return  # Or half written just now: only a locked read can tell.
+            raise
+    if found != _APPLICATION_ID:
+        raise _foreign(path)
+
+
+def _foreign(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a skill bank. If it holds skills as JSON Lines, make a bank of it with "
+        "`envrigger skills import FILE --out BANK`."
+    )
+
+
+@contextlib.contextmanager
+def _connected(path: Path, query: str) -> Iterator[sqlite3.Connection]:
+    address = f"{path.resolve().as_uri()}?{query}"
+    try:
+        connection = sqlite3.connect(
+            address, uri=True, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER, isolation_level=None
+        )
+        with contextlib.closing(connection):
+            yield connection
+    except InputError:
+        raise
+    except (sqlite3.Error, ValueError) as error:
+        raise _explained(path, error) from None
+
+
+def _explained(path: Path, error: Exception) -> InputError:
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_NOTADB:
+            return _foreign(path)
+        case sqlite3.SQLITE_READONLY:
+            return InputError(f"The bank {path} is read-only. Change a copy of it.")
+        case sqlite3.SQLITE_BUSY:
+            return InputError(f"Another program keeps the bank {path} locked. Wait for it.")
+        case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return InputError(f"Cannot use {path}: {error}. Check its permissions and the disk.")
+    return InputError(
+        f"The bank {path} is damaged ({describe(error)}). Restore a copy, or induce it again."
+    )

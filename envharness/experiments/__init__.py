@@ -1,0 +1,1 @@
+"""An experiment as data: its protocol, its statistics and its results."""

@@ -1,0 +1,216 @@
+"""A protocol made concrete: who trains, who plays what with which bank, and on which tasks."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from envharness.agents.skills.bank import Bank
+from envharness.agents.spec import AgentKind, AgentSpec, module_of
+from envharness.core.errors import InputError
+from envharness.core.records import Record
+from envharness.core.registry import is_known
+from envharness.experiments.protocol import (
+    OWN_MODEL,
+    RULES,
+    SEARCH,
+    Entrant,
+    Play,
+    Protocol,
+    Taught,
+)
+from envharness.experiments.tasks import Chosen, choose_evaluation, choose_training, refuse_overlap
+from envharness.models.chat import ChatModel
+from envharness.models.settings import ModelSettings
+from envharness.rigger.objectives import LengthBand, SuccessBand
+
+Settings = TypeVar("Settings", bound=Record)
+
+
+@dataclass(frozen=True)
+class Helper:
+    """The model that designs or induces. No name: `search`, or rules."""
+
+    model: str | None
+    settings: ModelSettings
+
+
+@dataclass(frozen=True)
+class Learner:
+    name: str
+    agent: AgentSpec
+    settings: ModelSettings
+    designer: Helper
+    inducer: Helper
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One arm, as one of the listed agents plays it."""
+
+    group: str
+    arm: str
+    agent: AgentSpec
+    settings: ModelSettings
+    play: Play
+    against: tuple[str, ...] = ()
+    taught: Taught = Taught.NONE
+    teacher: str = ""
+    """The learner whose episodes its skills come from."""
+    bank: Path | None = None
+    is_shared: bool = False
+    """It is the same beside every listed agent, and so is played once."""
+
+    @property
+    def has_skills(self) -> bool:
+        return bool(self.bank) or self.taught is not Taught.NONE
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: Protocol
+    training: Chosen | None
+    evaluations: dict[str, Chosen]
+    learners: list[Learner]
+    conditions: list[Condition]
+    trial_rollouts: int
+    """The most that a task's candidates may play."""
+
+
+def folder_name(name: str) -> str:
+    """Safe on any file system, and different for different names."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", name):
+        return name
+    slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:50]
+    return f"{slug or 'x'}.{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def make_plan(protocol: Protocol, home: Path) -> Plan:
+    """Refuses, before anything is played, all that it can. Banks are found from `home`."""
+    _refuse_imports(protocol)
+    learners = [_learner(entrant, protocol) for entrant in protocol.agents]
+    conditions = [c for learner in learners for c in _conditions(learner, learners, protocol, home)]
+    training = choose_training(protocol)
+    evaluations = choose_evaluation(protocol, training)
+    players = {condition.agent.name: condition.agent for condition in conditions}
+    for chosen in evaluations.values():
+        with chosen.stack.build() as env:
+            for agent in players.values():
+                agent.check(env)
+    for bank in {condition.bank for condition in conditions if condition.bank}:
+        sources = [source for skill in Bank(bank).read().skills for source in skill.sources]
+        learnt = {task for s in sources if s.env in ("", protocol.env.name) for task in s.tasks}
+        for name, chosen in evaluations.items():
+            shared = learnt.intersection(chosen.tasks)
+            refuse_overlap(name, shared, f"the bank {bank} was learnt from")
+    trial_rollouts = _trial_rollouts(protocol)
+    return Plan(protocol, training, evaluations, learners, conditions, trial_rollouts)
+
+
+def _refuse_imports(protocol: Protocol) -> None:
+    named = [entrant.agent for entrant in protocol.agents]
+    named += [arm.agent for arm in protocol.arms if arm.agent]
+    unknown = [agent for agent in named if not _is_loaded(agent)]
+    unknown += [] if is_known(protocol.env.name) else [protocol.env.name]
+    for name in unknown:
+        module, _, attribute = name.partition(":")
+        if module in sys.modules:
+            raise InputError(
+                f"The protocol names {name}, but {attribute} is no agent class or env class at "
+                f"the top of {module}."
+            )
+        raise InputError(
+            f"The protocol names {name}, and a protocol never imports code. If you trust that "
+            f"module, import it first, or pass --import {module}."
+        )
+
+
+def _is_loaded(agent: str) -> bool:
+    if (module := module_of(agent)) is None:
+        return True
+    found = (
+        vars(sys.modules[module]).get(agent.partition(":")[2]) if module in sys.modules else None
+    )
+    return isinstance(found, type) and hasattr(found, "act")
+
+
+def overlaid(base: Settings, changes: Settings | None) -> Settings:
+    """`base`, with the fields that were written out in `changes`."""
+    if changes is None:
+        return base
+    return base.model_copy(update={k: getattr(changes, k) for k in changes.model_fields_set})
+
+
+def _learner(entrant: Entrant, protocol: Protocol) -> Learner:
+    settings = overlaid(protocol.settings, entrant.settings)
+    agent = AgentSpec.parse(entrant.agent, settings)
+    is_model = agent.kind is AgentKind.MODEL
+
+    def helper(role: str, name: str, modelless: str, own: ModelSettings | None) -> Helper:
+        if name == modelless or not protocol.train:
+            return Helper(None, settings)
+        if name == OWN_MODEL:
+            if not is_model:
+                raise InputError(
+                    f"The {role} is {OWN_MODEL}, but {entrant.agent} is no model. Name a model, "
+                    f"or use {modelless}."
+                )
+            return Helper(entrant.agent, overlaid(settings, own))
+        return Helper(ChatModel(name, merged := overlaid(protocol.settings, own)).name, merged)
+
+    rig, skills = protocol.rig, protocol.skills
+    inducer = skills.inducer or (OWN_MODEL if is_model else RULES)
+    return Learner(
+        entrant.label,
+        agent,
+        settings,
+        helper("designer", rig.designer, SEARCH, rig.designer_settings),
+        helper("inducer", inducer, RULES, skills.inducer_settings),
+    )
+
+
+def _conditions(
+    learner: Learner, learners: list[Learner], protocol: Protocol, home: Path
+) -> Iterator[Condition]:
+    plain = Condition(learner.name, "none", learner.agent, learner.settings, protocol.play)
+    yield plain
+    others = [other for other in learners if other is not learner and protocol.transfer]
+    for teacher in [learner, *others] if protocol.train else ():
+        suffix = "" if teacher is learner else f" from {teacher.name}"
+        original, pupil = f"original{suffix}", replace(plain, teacher=teacher.name)
+        yield replace(pupil, arm=original, taught=Taught.ORIGINAL, against=(plain.arm,))
+        against = plain.arm, original
+        yield replace(pupil, arm=f"rigged{suffix}", taught=Taught.RIGGED, against=against)
+    for arm in protocol.arms:
+        settings = overlaid(protocol.settings if arm.agent else learner.settings, arm.settings)
+        yield Condition(
+            learner.name,
+            arm.name,
+            AgentSpec.parse(arm.agent or learner.agent.name, settings),
+            settings,
+            overlaid(protocol.play, arm.play),
+            against=(arm.against,),
+            taught=arm.skills,
+            teacher=learner.name,
+            bank=home / Path(arm.bank).expanduser() if arm.bank else None,
+            is_shared=bool(arm.agent) and arm.skills is Taught.NONE,
+        )
+
+
+def _trial_rollouts(protocol: Protocol) -> int:
+    """In whole batches, since a trial never stops within one."""
+    rig = protocol.rig
+    if rig.band and rig.length:
+        raise InputError("Give rig a band or a length, not both.")
+    batch = (LengthBand(*rig.length) if rig.length else SuccessBand(*rig.band or (0.3, 0.7))).batch
+    if not protocol.train:
+        return 0
+    if (left := protocol.train.rollouts_per_task - rig.baseline_rollouts) < batch:
+        raise InputError(
+            f"train.rollouts_per_task leaves no rollouts for candidates after the baseline's "
+            f"{rig.baseline_rollouts}. Accepting one takes 20 to 56."
+        )
+    return left - left % batch

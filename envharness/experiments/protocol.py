@@ -1,0 +1,182 @@
+"""The protocol file. Reading one imports no code."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+
+from envharness.agents.skills.records import LEXICAL
+from envharness.core.documents import read_document, validated
+from envharness.core.records import Record
+from envharness.layers.spec import EnvSpec, TaskId
+from envharness.models.settings import ModelSettings
+
+PROTOCOL_VERSION = 1
+OWN_MODEL, RULES, SEARCH = "self", "rules", "search"
+
+
+def _shorthand(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _some_tasks(value: Any) -> Any:
+    if value in ("all", None):
+        return None
+    if isinstance(value, str) and value.isdecimal():
+        value = int(value)
+    if value and (isinstance(value, list) or (type(value) is int and value > 0)):
+        return value
+    raise ValueError("give all, a number of at least 1, or a list of task ids")
+
+
+def _printable_name(name: str) -> str:
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise ValueError("a name is 1 to 100 printable characters")
+    return name
+
+
+Name = Annotated[TaskId, AfterValidator(_printable_name)]
+Tasks = Annotated[int | list[TaskId] | None, BeforeValidator(_some_tasks)]
+
+
+class Taught(StrEnum):
+    """Where an arm's skills come from. Each is also a built-in arm."""
+
+    NONE = "none"
+    ORIGINAL = "original"
+    RIGGED = "rigged"
+
+
+class TaskSet(Record):
+    split: str | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    tasks: Tasks = None
+
+
+class Training(TaskSet):
+    tasks: Tasks = 10
+    seed: int = 0
+    rollouts_per_task: int = Field(default=64, ge=2)
+    """The most that rigging may play, baseline included. The original arm matches its count."""
+
+
+class Evaluation(TaskSet):
+    held_out: bool = False
+    """Leave out the training tasks: for an env that has no split of its own to evaluate on."""
+
+
+class Rigging(Record):
+    designer: str = SEARCH
+    designer_settings: ModelSettings | None = None
+    band: tuple[float, float] | None = None
+    length: tuple[float, float] | None = None
+    on_target: bool = True
+    baseline_rollouts: int = Field(default=8, ge=1)
+    max_attempts: int | None = Field(default=None, ge=1)
+    sandbox: str = Field(default="process", pattern="^(process|docker)$")
+
+
+class Induction(Record):
+    inducer: str | None = None
+    """None: the agent's own model if it is one, and otherwise rules."""
+    inducer_settings: ModelSettings | None = None
+    embedding: str = LEXICAL
+    embedding_settings: ModelSettings | None = None
+
+
+class Play(Record):
+    """Keywords of `run` for evaluation. A field added here can be set for all arms, or for one."""
+
+    max_steps: int | None = Field(default=None, ge=1)
+    top_k: int = Field(default=5, ge=1, le=100)
+    mmr_lambda: float = Field(default=0.5, ge=0, le=1)
+
+
+class Entrant(Record):
+    agent: str
+    name: Name | None = None
+    settings: ModelSettings = Field(default_factory=ModelSettings)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.agent
+
+
+class Arm(Record):
+    """Played beside each agent's own arms. What it leaves unsaid is as in those."""
+
+    name: Name
+    agent: str | None = None
+    settings: ModelSettings = Field(default_factory=ModelSettings)
+    skills: Taught = Taught.NONE
+    bank: str | None = None
+    play: Play = Field(default_factory=Play)
+    against: Name = Taught.NONE.value
+
+    @model_validator(mode="after")
+    def _has_one_bank(self) -> Self:
+        if self.bank and self.skills is not Taught.NONE:
+            raise ValueError("give skills or bank, not both")
+        return self
+
+
+def _named_sets(value: Any) -> Any:
+    """One set needs no name."""
+    is_one = isinstance(value, dict) and value and value.keys() <= Evaluation.model_fields.keys()
+    return {str(value.get("split") or "evaluation"): value} if is_one else value
+
+
+class Protocol(Record):
+    name: Name | None = None
+    env: Annotated[EnvSpec, _shorthand("name")]
+    agents: Annotated[list[Annotated[Entrant, _shorthand("agent")]], BeforeValidator(_as_list)] = (
+        Field(min_length=1, max_length=20)
+    )
+    settings: ModelSettings = Field(default_factory=ModelSettings)
+    train: Training | None = None
+    rig: Rigging = Field(default_factory=Rigging)
+    skills: Induction = Field(default_factory=Induction)
+    evaluate: Annotated[dict[Name, Evaluation], BeforeValidator(_named_sets)] = Field(
+        min_length=1, max_length=20
+    )
+    seeds: Annotated[list[int], BeforeValidator(_as_list)] = Field(
+        default=[0, 1, 2], min_length=1, max_length=100
+    )
+    play: Play = Field(default_factory=Play)
+    transfer: bool = True
+    arms: list[Arm] = Field(default_factory=list, max_length=50)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        own = [*Taught] if self.train else [Taught.NONE]
+        arms = [*map(str, own), *(arm.name for arm in self.arms)]
+        _refuse_repeats("seed", [*map(str, self.seeds)])
+        _refuse_repeats("agent name", [entrant.label for entrant in self.agents])
+        _refuse_repeats("arm name", arms)
+        if len(arms) < 2:
+            raise ValueError("there is nothing to compare: add train, or arms")
+        for arm in self.arms:
+            if arm.skills not in own:
+                raise ValueError(f"the arm {arm.name!r} needs train, to learn its skills from")
+            if arm.against not in arms or arm.against == arm.name:
+                raise ValueError(f"the arm {arm.name!r} must be against another of {arms}")
+            if re.match("(original|rigged) from ", arm.name):
+                raise ValueError(f"the name {arm.name!r} is kept for transfer")
+        return self
+
+
+def _refuse_repeats(kind: str, names: list[str]) -> None:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"the {kind} {repeated[0]!r} is used twice")
+
+
+def read_protocol(path: Path, overrides: dict[str, Any]) -> Protocol:
+    data = read_document(path, "protocol", PROTOCOL_VERSION)
+    given = {key: value for key, value in data.items() if value is not None}
+    return validated(Protocol, given | overrides, str(path))

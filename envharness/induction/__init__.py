@@ -1,0 +1,1 @@
+"""Learning skills from episodes: by a model, or by rules from a diagnosis."""

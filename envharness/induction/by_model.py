@@ -1,0 +1,152 @@
+"""A model writes skills from lessons. Every reply is journalled, and so paid for once."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from envharness.agents.skills.records import Method, Skill, Source
+from envharness.core.errors import ProviderError
+from envharness.core.progress import Progress
+from envharness.core.records import Usage
+from envharness.core.secrets import without_secrets
+from envharness.core.templates import render
+from envharness.diagnosis.transcripts import as_data
+from envharness.induction.lessons import Lesson
+from envharness.models.chat import ChatModel, Message
+from envharness.models.structured import ask
+from envharness.rigger.journal import Journal, JournaledModel
+from envharness.rigger.rollouts import BudgetSpent
+from envharness.rollouts.tally import Budget
+
+SKILLS_PER_LESSON = 3
+_OUTAGES_TOLERATED = 3
+
+
+class _Draft(BaseModel):
+    """The limits are looser than the prompt's: a few words too many are not worth a new reply."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    title: str = Field(min_length=1, max_length=120)
+    when: str = Field(min_length=1, max_length=400)
+    content: str = Field(min_length=1, max_length=600)
+
+    @model_validator(mode="after")
+    def _is_not_the_example(self) -> Self:
+        prompt = _instructions("")
+        if any(f'"{name}": "{text}"' in prompt for name, text in self):
+            raise ValueError("this repeats the example. Write a skill of your own")
+        return self
+
+
+class _Drafts(BaseModel):
+    skills: list[_Draft]
+
+
+@dataclass
+class Induced:
+    skills: list[Skill] = field(default_factory=list)
+    answered: int = 0
+    bad_replies: list[str] = field(default_factory=list)
+    """For each lesson that got no usable reply, why."""
+    usage: Usage = field(default_factory=Usage)
+    """Of these lessons, before a resume too."""
+    stopped: str | None = None
+
+
+def _instructions(pairing: str) -> str:
+    return render("induction/prompts/induce.j2", pairing=pairing, most=SKILLS_PER_LESSON)
+
+
+def prompt_for(lesson: Lesson) -> list[Message]:
+    shown = without_secrets(as_data([example.transcript for example in lesson.examples]))
+    return [
+        {"role": "system", "content": _instructions(lesson.pairing)},
+        {"role": "user", "content": f"<episodes>\n{shown}\n</episodes>"},
+    ]
+
+
+class ModelInducer:
+    def __init__(
+        self, model: ChatModel, journal: Journal, budget: Budget, retry_errors: bool
+    ) -> None:
+        self._model, self._journal = model, journal
+        self._budget, self._retry_errors = budget, retry_errors
+        self._outages: list[str] = []
+        self._of_other_lessons = Usage()
+
+    def induce(self, lessons: Sequence[Lesson], concurrency: int, progress: Progress) -> Induced:
+        keys = [self._key(lesson) for lesson in lessons]
+        self._of_other_lessons = self._usage(set(keys), theirs=False)
+        result, threads = Induced(), ThreadPoolExecutor(concurrency)
+        try:
+            answers = [
+                threads.submit(self._answer, *job) for job in zip(lessons, keys, strict=True)
+            ]
+            for done, answer in enumerate(answers, 1):
+                try:
+                    result.skills += answer.result()
+                    result.answered += 1
+                except BudgetSpent as spent:
+                    result.stopped = str(spent)
+                except ProviderError as error:
+                    if error.was_reply:
+                        result.bad_replies.append(str(error))
+                    else:
+                        result.stopped = f"{error} Repeat the command to resume."
+                progress("Inducing skills", done, len(lessons))
+        finally:
+            threads.shutdown(cancel_futures=True)  # Replies in flight are paid for, so keep them.
+        result.usage = self._usage(set(keys), theirs=True)
+        return result
+
+    def _key(self, lesson: Lesson) -> str:
+        """By content, so that more episodes, or the same ones elsewhere, reuse old replies."""
+        request = [self._model.name, self._model.settings.behaviour(), prompt_for(lesson)]
+        return hashlib.sha256(json.dumps(request).encode()).hexdigest()[:24]
+
+    def _usage(self, keys: set[str], *, theirs: bool) -> Usage:
+        calls = self._journal.calls.values()
+        return sum((c.usage for c in calls if (c.key.partition(".")[0] in keys) == theirs), Usage())
+
+    def _before_paying(self) -> None:
+        if len(self._outages) >= _OUTAGES_TOLERATED:
+            raise ProviderError(self._outages[-1])
+        others = self._of_other_lessons
+        spent = Usage(**{name: n - getattr(others, name) for name, n in self._journal.usage})
+        if reason := self._budget.exhausted_by(spent):
+            raise BudgetSpent(reason)
+
+    def _answer(self, lesson: Lesson, key: str) -> list[Skill]:
+        """Goes on with the lesson's last conversation. If that ended badly, may start another."""
+        started = next(n for n in itertools.count() if f"{key}.{n}#1" not in self._journal.calls)
+        try:
+            return self._ask(lesson, f"{key}.{max(0, started - 1)}")
+        except ProviderError as error:
+            if not (error.was_reply and started and self._retry_errors):
+                raise
+        return self._ask(lesson, f"{key}.{started}")
+
+    def _ask(self, lesson: Lesson, conversation: str) -> list[Skill]:
+        model = JournaledModel(self._model, self._journal, conversation, self._before_paying)
+        try:
+            drafts, _ = ask(model, prompt_for(lesson), _Drafts)
+        except ProviderError as error:
+            self._outages += [] if error.was_reply else [str(error)]
+            raise
+        subject = lesson.examples[-1]
+        source = Source(
+            method=Method.MODEL,
+            model=self._model.name,
+            env=subject.env,
+            tasks=sorted({example.task for example in lesson.examples} - {""}),
+            episodes=[example.id for example in lesson.examples],
+            details={"pairing": lesson.pairing.value, "stack": subject.stack},
+        )
+        return [Skill(**dict(d), sources=[source]) for d in drafts.skills[:SKILLS_PER_LESSON]]
