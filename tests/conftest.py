@@ -89,9 +89,7 @@ def provider(monkeypatch):
 @pytest.fixture(scope="session")
 def model_server(tmp_path_factory):
     """A real, small LLM behind `transformers serve`: its litellm name, and its address."""
-    program = Path(
-        os.environ.get("ENVHARNESS_TEST_SERVER", CACHE / "model-server/bin/transformers")
-    )
+    program = CACHE / "model-server/bin/transformers"
     if not program.exists():
         pytest.skip("no model server: run .ci/model-server.sh (see docs/development.md)")
     with socket.create_server(("127.0.0.1", 0)) as probe:

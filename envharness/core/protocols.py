@@ -91,6 +91,13 @@ class HasDetectors(Protocol):
 
 
 @runtime_checkable
+class ClassifiesEpisodes(Protocol):
+    @classmethod
+    def task_type_of(cls, episode: Episode) -> str:
+        """For a foreign episode that the env recognises. Empty if it cannot be told."""
+
+
+@runtime_checkable
 class ReplaysDumps(Protocol):
     def start_replay(self, episode: Episode) -> bool:
         """Reset to the task that a foreign episode names, in any split. False if there is none."""

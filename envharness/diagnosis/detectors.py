@@ -173,19 +173,20 @@ def _with_previous(episode: Episode) -> Iterator[tuple[int, Observation | None, 
         before = turn.observation
 
 
+# The most specific first.
 GENERAL_DETECTORS = (
-    Detector("loop", "The agent goes round the same actions, and learns nothing new.", loop),
-    Detector("repeated_failure", "The agent repeats an action that has failed.", repeated_failure),
-    Detector("invalid_action", "The agent sends an invalid or malformed action.", invalid_action),
-    Detector("ignored_error", "An action fails, and the agent goes on without it.", ignored_error),
     Detector(
         "unseen_reference", "The agent acts on something that it has never seen.", unseen_reference
     ),
+    Detector("invalid_action", "The agent sends an invalid or malformed action.", invalid_action),
+    Detector("loop", "The agent goes round the same actions, and learns nothing new.", loop),
+    Detector("repeated_failure", "The agent repeats an action that has failed.", repeated_failure),
     Detector("early_stop", "The agent stops before the work is done.", early_stop),
     Detector(
         "unchecked_submit",
         "The agent submits straight after a change, without checking it.",
         unchecked_submit,
     ),
+    Detector("ignored_error", "An action fails, and the agent goes on without it.", ignored_error),
     Detector("out_of_steps", "The agent runs out of steps.", out_of_steps, kind="symptom"),
 )

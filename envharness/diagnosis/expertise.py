@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from envharness.core.errors import InputError
-from envharness.core.protocols import Detector, HasDetectors, Sighting
+from envharness.core.protocols import ClassifiesEpisodes, Detector, HasDetectors, Sighting
 from envharness.core.records import Ending, Episode, Observation
 from envharness.core.registry import env_factory, env_names, is_known
 from envharness.diagnosis.detectors import GENERAL_DETECTORS
@@ -23,6 +23,12 @@ def _expert(name: str) -> Any:
     return None
 
 
+@functools.cache
+def _classifier(name: str) -> Callable[[Episode], str] | None:
+    expert = _expert(name)
+    return expert.task_type_of if isinstance(expert, ClassifiesEpisodes) else None
+
+
 class Expertise:
     def __init__(self, env: str | None = None) -> None:
         self._named = env
@@ -35,6 +41,11 @@ class Expertise:
 
     def _recognised(self, episode: Episode) -> str:
         return next((n for n in self._names if _expert(n) and _expert(n).recognises(episode)), "")
+
+    def with_task_type(self, episode: Episode) -> Episode:
+        if episode.task_type or not (classify := _classifier(self.env_of(episode))):
+            return episode
+        return episode.model_copy(update={"task_type": classify(episode)})
 
     def detectors(self, env: str) -> Sequence[Detector]:
         if env not in self._detectors:
@@ -67,8 +78,8 @@ def _parts(episode: Episode) -> Iterator[tuple[int, Episode]]:
             last, _, opening = turn.observation.text.partition(HANDOFF_NOTICE)
             ended = turn.model_copy(update={"observation": Observation(text=last.strip())})
             turns = [*episode.turns[start : step - 1], ended]
-            update = {"first": first, "turns": turns, "ending": Ending.TERMINATED}
+            update = {"env": "", "first": first, "turns": turns, "ending": Ending.TERMINATED}
             yield start, episode.model_copy(update=update)
             start, first = step, turn.observation.model_copy(update={"text": opening.strip()})
-    rest = {"first": first, "turns": episode.turns[start:]}
+    rest = {"env": "", "first": first, "turns": episode.turns[start:]}
     yield start, episode.model_copy(update=rest) if start else episode

@@ -14,6 +14,8 @@ from envharness.diagnosis.result import Diagnosis
 from envharness.layers.catalog import exercising
 
 EVIDENCE_PER_FINDING = 3
+_GENERALITY = {detector: rank for rank, detector in enumerate(GENERAL_DETECTORS)}
+"""Of two modes at one step the more specific gets the credit, and an env's own comes first."""
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Diagnoser:
         self.population = Population()
         self.by_task_type: dict[str, Counter[Outcome]] = defaultdict(Counter)
         self.without_steps = 0
-        self._expertise = Expertise(env)
+        self.expertise = Expertise(env)
         self._modes: dict[str, _Mode] = {}
         self._patterns = PatternMiner()
 
@@ -42,8 +44,8 @@ class Diagnoser:
             return {}
         self.without_steps += not episode.turns
         self._patterns.add(number, episode)
-        env, marks = self._expertise.env_of(episode), {}
-        for detector, sightings in self._expertise.sightings(episode, env):
+        env, marks = self.expertise.env_of(episode), {}
+        for detector, sightings in self.expertise.sightings(episode, env):
             if (mode := self._modes.get(detector.mode)) is None:
                 mode = self._modes[detector.mode] = _Mode(detector, env)
             marks[detector.mode] = [sighting.step for sighting in sightings]
@@ -78,11 +80,10 @@ class Diagnoser:
         for name, contrast in contrasts.items():
             mode = self._modes[name]
             is_symptom = mode.detector.kind == "symptom"
-            is_general = mode.detector in GENERAL_DETECTORS
+            generality = _GENERALITY.get(mode.detector, -1)
             for number in contrast.failed:
                 order = is_symptom, not contrast.confident, mode.first_steps[number]
-                # At one step, an env's own detector says more than a general one.
-                arisen[number].append((*order, is_general, -contrast.gap, name))
+                arisen[number].append((*order, generality, -contrast.gap, name))
         explained: dict[str, float] = defaultdict(float)
         for modes in arisen.values():
             left = 1.0

@@ -17,6 +17,7 @@ Layers = list[dict[str, Any]] | None
 
 _SETBACKS = ("loop", "repeated_failure", "ignored_error", "early_stop", "skipped_page")
 _NEW_WORD = "perform"
+_STEPS_LEFT_TO_THE_AGENT = 2
 
 
 def _use(name: str, **params: Any) -> Layers:
@@ -60,13 +61,13 @@ def _renamed_verb(env: Env, strength: float) -> Layers:
 
 
 def _head_start(env: Env, strength: float) -> Layers:
-    plan = _plan(env)
-    count = min(max(1, round(strength * len(plan))), len(plan) - 2)
-    done = []
-    for action in plan[: max(0, count)]:
-        if env.step(action).refused:  # A fault that the seed decides: Setup cannot rely on it.
+    plan, done = _plan(env), []
+    for _ in range(max(1, round(strength * len(plan)))):
+        if len(plan) <= _STEPS_LEFT_TO_THE_AGENT or env.step(plan[0]).refused:
             break
-        done.append(action)
+        done.append(plan[0])
+        env.steps_taken = 0  # As in a Setup.
+        plan = _plan(env)
     return [{"setup": done}] if done else None
 
 

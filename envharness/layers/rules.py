@@ -9,6 +9,7 @@ from envharness.core.env import Layer
 from envharness.core.errors import EnvHarnessError
 from envharness.core.records import Action, Blocked, Intervention, Observation, Step
 from envharness.core.seeds import derive_seed
+from envharness.layers.edits import assembled
 from envharness.layers.hooks import Hooks, LocalHooks, OutOfReach
 
 
@@ -95,19 +96,19 @@ class Rules(Layer):
         self._seen = edited.observation
         if edited is real and executed is proposed:
             return real
-        if not intervention and (executed != proposed or edited.observation != real.observation):
-            intervention = Intervention(executed=executed, observation=real.observation)
+        changed = executed is not proposed and executed != proposed
+        if not intervention and (changed or vars(edited.observation) != vars(real.observation)):
+            fields = {"executed": executed, "observation": real.observation}
+            intervention = assembled(Intervention, fields)
         if edited.reward != real.reward or edited.terminated != real.terminated:
             self._overreach.add("reward" if edited.reward != real.reward else "terminated")
-        return Step(
-            observation=edited.observation,
-            reward=real.reward,
-            terminated=real.terminated,
-            truncated=real.truncated or edited.truncated,
-            refused=edited.refused,
-            info=edited.info,
-            intervention=intervention,
-        )
+        trusted = {
+            "reward": real.reward,
+            "terminated": real.terminated,
+            "truncated": real.truncated or edited.truncated,
+            "intervention": intervention,
+        }
+        return assembled(Step, vars(edited) | trusted)
 
     def _blocked_step(self, blocked: Blocked) -> Step:
         assert self._unfiltered is not None

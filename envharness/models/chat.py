@@ -1,6 +1,7 @@
 """A chat model behind litellm, with our own retries, and usage and cost for every call."""
 
 import functools
+import importlib
 import os
 import threading
 import time
@@ -66,6 +67,8 @@ def _litellm() -> Any:
     import litellm
 
     litellm.suppress_debug_info = True
+    # litellm's clients take httpx's default of 100 connections, and it has no setting for that.
+    importlib.import_module("httpx._config").DEFAULT_LIMITS.max_connections = None
     return litellm
 
 

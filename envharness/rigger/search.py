@@ -13,7 +13,10 @@ from envharness.rigger.records import Brief, Feedback, Proposal, Proposals, Reas
 _TURNS_OF_A_DIAL = 4
 _TASKS_BEFORE_GIVING_UP = 5
 _WEAKEST = 0.02
+_NEAR = 0.35
+"""A miss this small may be chance, so a task within it is tried both harder and easier."""
 _FIRST_STRENGTH = 0.4
+_LONGEST_TURN = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,17 @@ class _Search:
     def proposals(self) -> Proposals:
         brief = self._brief
         plain = _Start([], brief.objective.miss(brief.baseline) if brief.baseline else 0.3)
-        if plain.miss > -0.35:
+        if plain.miss > -_NEAR:
             yield from self._harden(plain, give_up_if_too_hard=True)
-            if not self._saw_too_hard and plain.miss > 0.3:
+            if not self._saw_too_hard and plain.miss > _NEAR:
                 return
         for mode, component in self._components(eases=True):
             yield from self._tune(component, mode, _Start([], min(plain.miss, -0.3)))
             if start := self._too_easy:
                 self._too_easy = None
                 yield from self._harden(start)
-        yield from self._harden(plain)
+        if plain.miss > -2 * _NEAR:
+            yield from self._harden(plain)
 
     def _harden(self, start: _Start, *, give_up_if_too_hard: bool = False) -> Proposals:
         for mode, component in self._components(eases=False):
@@ -167,5 +171,7 @@ class _Search:
 def _next_strength(last: float, miss_at_0: float, miss: float, weak: float, strong: float) -> float:
     moved = miss_at_0 - miss
     guess = last * miss_at_0 / moved if moved * miss_at_0 > 0 else strong * (last == weak)
+    # A few rollouts that barely moved would otherwise send the dial to its end.
+    guess = min(guess, last + _LONGEST_TURN)
     margin = (strong - weak) / 6
     return min(strong if strong == 1.0 > last else strong - margin, max(weak + margin, guess))

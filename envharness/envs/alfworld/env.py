@@ -100,9 +100,7 @@ steps: the steps that the agent has taken."""
 
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
         """The games hold no chance, so `seed` changes nothing."""
-        if task is None:
-            task = self.task or self.tasks()[0]
-        loaded = self._loaded
+        task, loaded = self.resolve_task(task), self._loaded
         self._start(loaded if loaded and loaded.task == task else _load(task, self._find(task)))
         return self.observe()
 
@@ -181,14 +179,14 @@ steps: the steps that the agent has taken."""
         plan = solve(self.hidden_world())
         return None if plan is None else [Action(text=command) for command in plan]
 
-    def answers(self) -> list[str]:
-        """The commands that would take each target that is out of sight."""
+    def answers(self) -> list[tuple[str, str]]:
+        """The target's sort, with each place out of sight that holds one."""
         task = read_task(self._goal)
         if self._world is None or task is None:
             return []
         in_sight = self.state()["visible"]
         return [
-            f"take {thing} from {place}"
+            (task.target, place)
             for place in self._world.game.location_of
             for thing in self._world.contents(place)
             if sort_of(thing) == task.target and place not in in_sight
@@ -237,6 +235,11 @@ steps: the steps that the agent has taken."""
         from envharness.envs.alfworld.trace import is_alfworld
 
         return is_alfworld(episode)
+
+    @classmethod
+    def task_type_of(cls, episode: Episode) -> str:
+        task = episode.first and read_task(episode.first.goal or task_sentence(episode.first.text))
+        return task.family if task else ""
 
     @classmethod
     def detectors(cls) -> Sequence[Detector]:

@@ -43,6 +43,15 @@ class Task(NamedTuple):
     treatment: Verb | None = None
     number: int = 1
 
+    @property
+    def family(self) -> str:
+        """The task type, as the games' folders name it."""
+        if self.treatment:
+            return f"pick_{TREATMENT_WORDS[self.treatment]}_then_place_in_recep"
+        if self.lamp:
+            return "look_at_obj_in_light"
+        return "pick_two_obj_and_place" if self.number == 2 else "pick_and_place_simple"
+
 
 _STATEMENT = re.compile(r"Your task is to: *([^\n]*)")
 _TASKS = [

@@ -38,7 +38,7 @@ class Api:
         self.submitted = False
         self.unread: dict[str, int | None] = {"plans": 0, "customers": 0}
         """Where reading each legacy table in order would go on."""
-        self._batches = 0
+        self._batches, self._is_reliable = 0, False
         rng = random.Random(derive_seed("migration faults", task_id, seed))
         self._failing_batches = {
             number: rng.randint(1, BATCH_SIZE - 1)
@@ -46,7 +46,9 @@ class Api:
         }
         """Which batches of customers lose their connection, and after how many rows."""
 
-    def call(self, action: Action) -> dict[str, Any]:
+    def call(self, action: Action, *, is_first: bool) -> dict[str, Any]:
+        """An episode's first call never loses its connection, and so neither does a Setup's."""
+        self._is_reliable = is_first
         if self.submitted:
             raise Refusal("the migration is already submitted.")
         args = _checked_arguments(action)
@@ -78,7 +80,7 @@ class Api:
             if row.keys() != set(NEW_COLUMNS[table]) or not all(map(_is_storable, row.values())):
                 columns = ", ".join(NEW_COLUMNS[table])
                 raise Refusal(f"each row needs a string or an integer for exactly: {columns}.")
-        if table == "customers":
+        if table == "customers" and not self._is_reliable:
             self._batches += 1
             if stored := self._failing_batches.get(self._batches):
                 self.database.insert(table, rows[:stored])

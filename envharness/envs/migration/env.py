@@ -68,9 +68,11 @@ class Migration(Env):
     def step(self, action: Action | str) -> Step:
         action = Action.of(action)
         # Following the plan keeps it good, which spares a solver that is asked at every step.
-        self._plan = self._plan[1:] if self._plan and self._plan[0] == action else None
+        is_first = self.steps_taken == 0
+        follows_plan = self._plan and self._plan[0] == action and not is_first
+        self._plan = self._plan[1:] if self._plan and follows_plan else None
         try:
-            self._text, refused = json.dumps(self._live.call(action)), False
+            self._text, refused = json.dumps(self._live.call(action, is_first=is_first)), False
         except Refusal as refusal:
             self._text, refused = f"Error: {refusal}", True
         submitted, out_of_steps = self._live.submitted, self.count_step()
@@ -117,7 +119,7 @@ class Migration(Env):
     def solve(self) -> list[Action] | None:
         if self._live.submitted:
             return [] if self.score().success else None
-        self._plan = self._plan or solver.plan(self._live)
+        self._plan = self._plan or solver.plan(self._live, is_first=self.steps_taken == 0)
         return list(self._plan)
 
     def snapshot(self) -> object:

@@ -9,7 +9,7 @@ from envharness.envs.migration.generator import generate
 from envharness.envs.migration.tools import BATCH_SIZE
 
 
-def plan(api: Api) -> list[Action]:
+def plan(api: Api, *, is_first: bool) -> list[Action]:
     """Played on a copy, so that it allows for the rate limit and for failing writes."""
     api = copy.deepcopy(api)
     actions = []
@@ -19,7 +19,7 @@ def plan(api: Api) -> list[Action]:
             action = Action(name="wait")
         actions.append(action)
         with contextlib.suppress(Refusal):
-            api.call(action)
+            api.call(action, is_first=is_first and len(actions) == 1)
     api.database.close()
     return actions
 

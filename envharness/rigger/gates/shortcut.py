@@ -6,6 +6,7 @@ from typing import Any
 
 from envharness.agents.baselines import RandomAgent
 from envharness.core.env import Env
+from envharness.core.errors import SetupError
 from envharness.core.protocols import Agent, HasAnswers, Solvable
 from envharness.core.records import Episode, Observation, Outcome
 from envharness.core.stats import newcombe
@@ -95,10 +96,13 @@ def _wins_more(bench: Bench, plain: Bench, make_agent: MakeAgent) -> tuple[int, 
 
 
 def _leaks(bench: Bench, plain: Bench) -> Iterator[str]:
-    answers = _answers(plain)
-    if not answers:
+    try:
+        opening = plain.env.reset(plain.task, seed=0)
+    except SetupError:  # The Setup needs its Rules, so only the env's own view is left to compare.
+        bench.env.reset(bench.task, seed=0)
+        plain, opening = bench, bench.env.unwrapped.observe()
+    if not (answers := _answers(plain)):
         return
-    opening = plain.env.reset(plain.task, seed=0)
     for episode in bench.episodes:
         if leak := _leak_in(episode, answers, opening):
             yield (
@@ -109,8 +113,7 @@ def _leaks(bench: Bench, plain: Bench) -> Iterator[str]:
 
 
 def _answers(plain: Bench) -> list[tuple[str, ...]]:
-    """Of each part whose task is known before the episode."""
-    plain.env.reset(plain.task, seed=0)
+    """Of each part of a freshly reset stack whose task is known before the episode."""
     answers: list[Any] = []
     for base in base_envs(plain.env):
         if isinstance(base, HasAnswers) and base.task:

@@ -120,9 +120,9 @@ def test_state_is_documented_fresh_data_without_answers(tiny):
     env = tiny()
     env.reset()
     assert sorted(env.answers()) == [
-        "take mug 1 from microwave 1",
-        "take mug 2 from shelf 1",
-        "take mug 2 from shelf 2",
+        ("mug", "microwave 1"),
+        ("mug", "shelf 1"),
+        ("mug", "shelf 2"),
     ]
     env.step("go to microwave 1")
     state = env.state()
@@ -134,7 +134,7 @@ def test_state_is_documented_fresh_data_without_answers(tiny):
     env.step("open microwave 1")
     assert env.state()["visible"] == {"microwave 1": ["mug 1"]}
     assert len(env.state()["receptacles"]) == 4
-    assert "take mug 1 from microwave 1" not in env.answers()
+    assert ("mug", "microwave 1") not in env.answers()
 
 
 def test_a_snapshot_restores_many_times_and_across_tasks(env, sample):
