@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from envharness.agents.skills.records import LEXICAL
 from envharness.core.documents import read_document, validated
 from envharness.core.records import Record
+from envharness.core.text import printable
 from envharness.layers.spec import EnvSpec, TaskId
 from envharness.models.settings import ModelSettings
 
@@ -36,7 +37,7 @@ def _some_tasks(value: Any) -> Any:
 
 
 def _printable_name(name: str) -> str:
-    if not name.strip() or len(name) > 100 or not name.isprintable():
+    if not name.strip() or len(name) > 100 or printable(name) != name or "\n" in name:
         raise ValueError("a name is 1 to 100 printable characters")
     return name
 

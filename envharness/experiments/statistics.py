@@ -69,7 +69,13 @@ def t_95(freedom: int) -> float:
     if freedom <= len(_T_95):
         return _T_95[freedom - 1]
     z = Z_95
-    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))
 
 
 def _task_means(values: Iterable[tuple[str, float]]) -> list[float]:

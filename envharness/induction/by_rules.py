@@ -76,15 +76,11 @@ def induce_by_rules(episodes: Iterable[Episode]) -> list[Skill]:
     diagnoser, habits = Diagnoser(), _Habits()
     for episode in episodes:
         habits.add(episode, diagnoser.add(episode))
-    return [_skill(f, habits) for f in diagnoser.findings() if _is_worth_a_skill(f)]
-
-
-def _is_worth_a_skill(finding: Finding) -> bool:
-    if finding.blame != "agent" or not finding.episodes:
-        return False
-    if finding.kind == "cause":
-        return finding.explains >= 0.5
-    return finding.kind == "pattern" and finding.confident
+    findings = [f for f in diagnoser.findings() if f.blame == "agent" and f.episodes]
+    causes = [f for f in findings if f.kind == "cause" and f.explains >= 0.5]
+    # Beside a named cause, a mined pattern is mostly the same thing in worse words.
+    patterns = [f for f in findings if f.kind == "pattern" and f.confident]
+    return [_skill(finding, habits) for finding in causes or patterns]
 
 
 def _skill(finding: Finding, habits: _Habits) -> Skill:

@@ -45,7 +45,8 @@ def experiment(
 ) -> ExperimentResult:
     """Run a protocol file into `out`, by default runs/NAME. The same call resumes at any stage.
 
-    `agents` and `api_base` replace the file's. The limits cover every stage together.
+    `agents` replace the file's, and `api_base` that of its shared `settings`. The limits cover
+    every stage together.
     """
     path = Path(file)
     protocol = _read(path, agents, api_base)
@@ -64,14 +65,14 @@ def experiment(
         return result.model_copy(update={"estimate": estimate_plan(plan)})
     training = plan.training and {"stack": plan.training.stack.data(), "tasks": plan.training.tasks}
     with claimed(folder, MANIFEST, {"env": protocol.env.name, "train": training}):
-        for stale in (RESULTS, PLOT):
-            (folder / stale).unlink(missing_ok=True)
         ledger = Ledger(folder, Budget(max_cost, max_tokens))
         stages = Stages(plan, folder, ledger, workers, concurrency, retry_errors, progress)
         result = _carried_out(stages, result)
         if result.arms:
             result = result.model_copy(update={"plot": str(folder / PLOT)})
             write_plot(folder / PLOT, result)
+        else:
+            (folder / PLOT).unlink(missing_ok=True)
         write_text(folder / RESULTS, result.model_dump_json(indent=2) + "\n")
     return result
 

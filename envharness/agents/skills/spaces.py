@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
@@ -36,7 +37,8 @@ class Space(Protocol):
 
 def words(text: str) -> list[str]:
     """Without filler, and roughly stemmed: "heating" and "heated" are "heat"."""
-    found = (word for word in _WORD.findall(text.casefold()) if word not in _FILLER)
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    found = (word for word in _WORD.findall(plain) if word not in _FILLER)
     return [_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in found]
 
 

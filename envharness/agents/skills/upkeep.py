@@ -5,14 +5,15 @@ from collections.abc import Collection
 import numpy as np
 
 from envharness.agents.skills.bank import Bank
-from envharness.agents.skills.records import LEXICAL
-from envharness.agents.skills.spaces import missing_vectors, space_of
+from envharness.agents.skills.records import LEXICAL, Method
+from envharness.agents.skills.spaces import WordSpace, missing_vectors, space_of
 from envharness.core.errors import InputError
 from envharness.models.embeddings import LOCAL, embedder
 from envharness.models.settings import ModelSettings
 
 DUPLICATE_SIMILARITY = 0.9
 _SHARE_NEEDED_UNDER_ONE_TITLE = 2 / 3
+_SHARE_NEEDED_IN_ADVICE = 1 / 2
 
 
 def is_hosted(embedding: str) -> bool:
@@ -53,17 +54,21 @@ def remove_duplicates(
     if not 0 < similarity <= 1:
         raise InputError(f"--similarity must be above 0 and at most 1, not {similarity:g}.")
     contents = bank.read()
-    space, ids = space_of(contents, settings, rarity=False), [s.id for s in contents.skills]
-    numbers: dict[str, int] = {}
-    titles = np.array(
-        [numbers.setdefault(s.title.casefold(), len(numbers)) for s in contents.skills]
-    )
+    skills, ids = contents.skills, [skill.id for skill in contents.skills]
+    whole = space_of(contents, settings, rarity=False)
+    advice = WordSpace([f"{skill.title} {skill.content}" for skill in skills], rarity=False)
+    titles = np.unique([skill.title.casefold() for skill in skills], return_inverse=True)[1]
+    is_templated = np.array([any(s.method is Method.RULES for s in k.sources) for k in skills])
     is_kept, kept_for = np.ones(len(ids), dtype=bool), {}
     for index in range(1, len(ids)):
         if among is not None and ids[index] not in among:
             continue
-        needed = similarity * np.where(titles == titles[index], _SHARE_NEEDED_UNDER_ONE_TITLE, 1)
-        margins = np.where(is_kept, space.to_skill(index) - needed, -1)[:index]
+        same_title = titles == titles[index]
+        needed = similarity * np.where(same_title, _SHARE_NEEDED_UNDER_ONE_TITLE, 1)
+        # Skills for one kind of task, or from one template, look alike whatever they advise.
+        eligible = is_kept & (advice.to_skill(index) >= similarity * _SHARE_NEEDED_IN_ADVICE)
+        eligible &= same_title | ~(is_templated & is_templated[index])
+        margins = np.where(eligible, whole.to_skill(index) - needed, -1)[:index]
         if margins.max() >= -1e-6:
             is_kept[index], kept_for[ids[index]] = False, ids[int(margins.argmax())]
     return bank.merge(kept_for) if kept_for else 0
