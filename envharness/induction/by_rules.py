@@ -78,9 +78,10 @@ def induce_by_rules(episodes: Iterable[Episode]) -> list[Skill]:
         habits.add(episode, diagnoser.add(episode))
     findings = [f for f in diagnoser.findings() if f.blame == "agent" and f.episodes]
     causes = [f for f in findings if f.kind == "cause" and f.explains >= 0.5]
-    # Beside a named cause, a mined pattern is mostly the same thing in worse words.
+    # Beside a confident cause, a mined pattern is mostly the same thing in worse words.
     patterns = [f for f in findings if f.kind == "pattern" and f.confident]
-    return [_skill(finding, habits) for finding in causes or patterns]
+    chosen = causes if any(cause.confident for cause in causes) else [*patterns, *causes]
+    return [_skill(finding, habits) for finding in chosen]
 
 
 def _skill(finding: Finding, habits: _Habits) -> Skill:
