@@ -97,7 +97,7 @@ def test_the_loop_on_real_alfworld_games(envrigger, alfworld_data):
 
 
 def test_a_task_that_is_too_hard_is_eased(tmp_path):
-    result = eh.rig("migration", agent="scripted:loop=0.5", out=tmp_path, tasks=3)
+    result = eh.rig("migration", agent="scripted:blind_retry=0.9", out=tmp_path, tasks=3)
     eased = [r for r in result.results if r.accepted and r.baseline.successes <= 2]
     assert any(r.accepted.proposal.component == "head_start" for r in eased)
 
