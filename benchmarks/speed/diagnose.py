@@ -1,4 +1,4 @@
-"""Times `envrigger diagnose` on the KnowAgent dump, and on large dumps made by repeating real ones."""
+"""Times start-up, and `envrigger diagnose` on the KnowAgent dump and on large, repeated dumps."""
 
 import argparse
 import json
