@@ -1,8 +1,9 @@
 """How well a trait separates failures from successes, overall and within tasks."""
 
-from collections import Counter
+import math
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from envharness.core.records import Episode, Evidence, Finding, Outcome
@@ -13,6 +14,8 @@ MIN_EPISODES = 5
 """Of each outcome, and of failures that show a trait, below which nothing is confident."""
 MIN_GAP = 0.05
 """A confident finding's interval lies above this."""
+_NO_TASK = -1
+"""No hash has this value."""
 
 
 class Contrast(NamedTuple):
@@ -30,24 +33,23 @@ class Contrast(NamedTuple):
         return {k: v for k, v in self._asdict().items() if k in Finding.model_fields}
 
 
-@dataclass
 class Population:
     """The little that is kept of every episode, by its number, so that a dump can be streamed."""
 
-    ids: list[str] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    tasks: list[str] = field(default_factory=list)
-    totals: Counter[Outcome] = field(default_factory=Counter)
-    _by_task: Counter[tuple[str, Outcome]] = field(default_factory=Counter)
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.outcomes: list[Outcome] = []
+        self.totals = Counter[Outcome]()
+        self._tasks = array("q")  # Hashes, since ids can be long.
+        self._weights: tuple[dict[int, float], int] | None = None
 
     def add(self, episode: Episode) -> int:
         outcome = episode.outcome
-        task = f"{episode.stack}:{episode.task}" if episode.task else ""
         self.ids.append(episode.id)
         self.outcomes.append(outcome)
-        self.tasks.append(task)
         self.totals[outcome] += 1
-        self._by_task[task, outcome] += 1
+        self._tasks.append(hash((episode.stack, episode.task)) if episode.task else _NO_TASK)
+        self._weights = None
         return len(self.ids) - 1
 
     def contrast(self, members: Iterable[int], z: float = Z_95) -> Contrast:
@@ -77,20 +79,30 @@ class Population:
 
     def _within_tasks(self, failed: list[int], won: list[int]) -> tuple[float | None, float]:
         """The Mantel-Haenszel difference, and the share of all failures that it rests on."""
-        shown = Counter((self.tasks[n], self.outcomes[n]) for n in (*failed, *won))
-        difference = total_weight = covered = 0.0
-        for (task, outcome), failures in self._by_task.items():
-            if outcome is not Outcome.FAILURE or not task:
-                continue
-            if successes := self._by_task.get((task, Outcome.SUCCESS)):
-                weight = failures * successes / (failures + successes)
-                gap = shown[task, outcome] / failures - shown[task, Outcome.SUCCESS] / successes
-                difference += weight * gap
-                total_weight += weight
-                covered += failures
+        if self._weights is None:
+            self._weights = self._weigh()
+        weights, covered = self._weights
         if covered < MIN_EPISODES:
             return None, 0.0
-        return difference / total_weight, covered / self.totals[Outcome.FAILURE]
+        difference = sum(weights.get(number, 0.0) for number in (*failed, *won))
+        return round(difference, 12), covered / self.totals[Outcome.FAILURE]
+
+    def _weigh(self) -> tuple[dict[int, float], int]:
+        """What each episode of a task with both outcomes adds to that difference."""
+        by_task = defaultdict[Outcome, Counter[int]](Counter)
+        for task, outcome in zip(self._tasks, self.outcomes, strict=True):
+            by_task[outcome][task] += 1
+        lost, won = by_task[Outcome.FAILURE], by_task[Outcome.SUCCESS]
+        mixed = (lost.keys() & won.keys()) - {_NO_TASK}
+        total = math.fsum(lost[task] * won[task] / (lost[task] + won[task]) for task in mixed)
+        weights = {
+            number: (won[task] if outcome is Outcome.FAILURE else -lost[task])
+            / (lost[task] + won[task])
+            / total
+            for number, (task, outcome) in enumerate(zip(self._tasks, self.outcomes, strict=True))
+            if task in mixed
+        }
+        return weights, sum(lost[task] for task in mixed)
 
 
 def quote(episode: Episode, step: int, note: str = "") -> Evidence:

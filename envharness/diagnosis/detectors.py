@@ -74,6 +74,8 @@ def _is_invalid(turn: Turn, before: Observation | None) -> bool:
 
 
 def ignored_error(episode: Episode) -> list[Sighting]:
+    if not any(turn.refused for turn in episode.turns):
+        return []
     sightings, tried_later = [], set[str]()
     for step in range(len(episode.turns), 0, -1):
         turn = episode.turns[step - 1]
@@ -149,7 +151,7 @@ def verb(action: Action) -> str:
     if isinstance(command, str):
         words = command[:200].split("\n", 1)[0].rsplit("&&", 1)[-1].split(None, 1)
         return f"{action.name} {words[0][:30]}" if words else action.name
-    return action.name.split("[", 1)[0][:40]
+    return action.name.partition("[")[0][:40]
 
 
 def _submits(action: Action) -> bool:

@@ -32,7 +32,7 @@ def _classifier(name: str) -> Callable[[Episode], str] | None:
 class Expertise:
     def __init__(self, env: str | None = None) -> None:
         self._named = env
-        self._names = env_names()
+        self._experts = {name: expert for name in env_names() if (expert := _expert(name))}
         self._detectors: dict[str, Sequence[Detector]] = {}
 
     def env_of(self, episode: Episode) -> str:
@@ -40,7 +40,7 @@ class Expertise:
         return episode.env or self._named or self._recognised(episode)
 
     def _recognised(self, episode: Episode) -> str:
-        return next((n for n in self._names if _expert(n) and _expert(n).recognises(episode)), "")
+        return next((n for n, expert in self._experts.items() if expert.recognises(episode)), "")
 
     def with_task_type(self, episode: Episode) -> Episode:
         if episode.task_type or not (classify := _classifier(self.env_of(episode))):

@@ -92,11 +92,12 @@ class PatternMiner:
 def _patterns(episode: Episode) -> dict[Pattern, int]:
     """Each run of one to three kinds of action, and the step at which it first starts."""
     kinds = [verb(turn.action) + _FAILED * turn.refused for turn in episode.turns]
-    steps = range(len(kinds), 0, -1)
-    first: dict[Pattern, int] = {}
-    for length in (1, 2, 3):
-        runs = list(zip(*(kinds[offset:] for offset in range(length)), strict=False))
-        first.update(zip(reversed(runs), steps[length - 1 :], strict=False))
+    # Backwards, so that the earliest start is the one that stays.
+    backwards, steps = kinds[::-1], range(len(kinds), 0, -1)
+    first: dict[Pattern, int] = dict(zip(zip(backwards, strict=True), steps, strict=True))
+    first.update(zip(zip(backwards[1:], backwards, strict=False), steps[1:], strict=True))
+    triples = zip(backwards[2:], backwards[1:], backwards, strict=False)
+    first.update(zip(triples, steps[2:], strict=True))
     return first
 
 

@@ -1,7 +1,10 @@
 """Streams episodes through the detectors, and ranks what they find."""
 
+import heapq
+import itertools
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from envharness.core.protocols import Detector
@@ -22,8 +25,10 @@ _GENERALITY = {detector: rank for rank, detector in enumerate(GENERAL_DETECTORS)
 class _Mode:
     detector: Detector
     env: str
-    first_steps: dict[int, int] = field(default_factory=dict)
-    """By episode number."""
+    members: "array[int]" = field(default_factory=lambda: array("I"))
+    """The numbers of the episodes that show it."""
+    first_steps: "array[int]" = field(default_factory=lambda: array("I"))
+    """Where it arises in each of those."""
     evidence: dict[Outcome, list[Evidence]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -50,7 +55,8 @@ class Diagnoser:
                 mode = self._modes[detector.mode] = _Mode(detector, env)
             marks[detector.mode] = [sighting.step for sighting in sightings]
             first = min(sightings, key=lambda sighting: sighting.step)
-            mode.first_steps[number] = first.step
+            mode.members.append(number)
+            mode.first_steps.append(first.step)
             if len(mode.evidence[outcome]) < EVIDENCE_PER_FINDING:
                 mode.evidence[outcome].append(quote(episode, first.step, first.note))
         return marks
@@ -58,7 +64,7 @@ class Diagnoser:
     def findings(self) -> list[Finding]:
         """Best first: the agent's causes, mined patterns, symptoms, then the env's faults."""
         contrasts = {
-            name: self.population.contrast(mode.first_steps) for name, mode in self._modes.items()
+            name: self.population.contrast(mode.members) for name, mode in self._modes.items()
         }
         explained = self._share_out(contrasts)
         has_failures = self.population.totals[Outcome.FAILURE] > 0
@@ -76,23 +82,30 @@ class Diagnoser:
         So a loop that follows a wrong pick-up counts for little, and so does a slip that is as
         common in successes.
         """
-        arisen = defaultdict(list)
-        for name, contrast in contrasts.items():
-            mode = self._modes[name]
-            is_symptom = mode.detector.kind == "symptom"
-            generality = _GENERALITY.get(mode.detector, -1)
-            for number in contrast.failed:
-                order = is_symptom, not contrast.confident, mode.first_steps[number]
-                arisen[number].append((*order, generality, -contrast.gap, name))
+        names = sorted(
+            contrasts,
+            key=lambda n: (_GENERALITY.get(self._modes[n].detector, -1), -contrasts[n].gap, n),
+        )
         explained: dict[str, float] = defaultdict(float)
-        for modes in arisen.values():
+        arisen = heapq.merge(*(self._arisings(name, contrasts[name], names) for name in names))
+        for _, of_one_failure in itertools.groupby(arisen, key=lambda arising: arising[0]):
             left = 1.0
-            for *_, name in sorted(modes):
+            for *_, name in of_one_failure:
                 share = left * contrasts[name].specificity
                 explained[name] += share
                 # The env's fault is no excuse for what the agent then does about it.
                 left -= share * (self._modes[name].detector.blame == "agent")
         return explained
+
+    def _arisings(
+        self, name: str, contrast: Contrast, tie_order: list[str]
+    ) -> Iterator[tuple[int, bool, bool, int, int, str]]:
+        """One for each failure that shows the mode, sorting by episode and then by precedence."""
+        mode, tie = self._modes[name], tie_order.index(name)
+        is_symptom = mode.detector.kind == "symptom"
+        for number, step in zip(mode.members, mode.first_steps, strict=True):
+            if self.population.outcomes[number] is Outcome.FAILURE:
+                yield number, is_symptom, not contrast.confident, step, tie, name
 
     def _finding(self, mode: _Mode, contrast: Contrast, explained: float) -> Finding:
         detector = mode.detector
