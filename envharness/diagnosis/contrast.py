@@ -74,7 +74,7 @@ class Population:
             within_task_gap=within,
             specificity=min(1.0, max(0.0, fair_gap / in_failures)) if failed else 0.0,
             confident=min(len(failed), successes) >= MIN_EPISODES
-            and min(newcombe(*counts, z)[0], fair_gap) > MIN_GAP,
+            and min(newcombe(*counts, z)[0], gap if within is None else within) > MIN_GAP,
         )
 
     def _within_tasks(self, failed: list[int], won: list[int]) -> tuple[float | None, float]:

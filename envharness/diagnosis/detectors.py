@@ -24,7 +24,9 @@ _GIVING_UP = re.compile(
     re.IGNORECASE,
 )
 _EDITING_WORD = re.compile(r"edit|write|create|insert|replace|patch|update|delete|append")
-_EDITING_COMMAND = re.compile(r"\bsed -i|\bcat\b[^|\n]*>|\btee\b|\bgit apply\b|^\s*(edit|patch)\b")
+_EDITING_COMMAND = re.compile(
+    r"\bsed -i|\bcat +(<< *\S+ +)?>>? *(?!/dev/)\S|\btee\b|\bgit apply\b|^\s*(edit|patch)\b"
+)
 _ID_KEY = re.compile(r"(^|_)ids?$")
 _BRACKETED_TARGET = re.compile(r"\s*(?:click|select|choose|open)\[(.+)\]\s*", re.IGNORECASE)
 _NO_SUCH_FILE = re.compile(r"([\w./-]{3,200})'?: No such file or directory")
@@ -45,14 +47,16 @@ def loop(episode: Episode) -> list[Sighting]:
 
 
 def repeated_failure(episode: Episode) -> list[Sighting]:
-    """Retrying until it works is sound, so only an action that never works again counts."""
-    failed_at: dict[str, list[int]] = {}
+    """Retrying until it works is sound, and so is debugging until the error changes."""
+    failed_at: dict[str, dict[str, list[int]]] = {}
     for step, turn in enumerate(episode.turns, 1):
         if turn.refused:
-            failed_at.setdefault(turn.action.text, []).append(step)
+            by_reply = failed_at.setdefault(turn.action.text, {})
+            by_reply.setdefault((turn.env_observation or turn.observation).text, []).append(step)
         elif failed_at:
             failed_at.pop(turn.action.text, None)
-    again = sorted((steps[1], steps[0]) for steps in failed_at.values() if len(steps) > 1)
+    repeats = (steps for by_reply in failed_at.values() for steps in by_reply.values())
+    again = sorted((steps[1], steps[0]) for steps in repeats if len(steps) > 1)
     return [Sighting(step, f"It had failed at step {first}.") for step, first in again]
 
 
@@ -80,7 +84,9 @@ def ignored_error(episode: Episode) -> list[Sighting]:
     for step in range(len(episode.turns), 0, -1):
         turn = episode.turns[step - 1]
         kind = verb(turn.action)
-        if turn.refused and kind and tried_later and kind not in tried_later:
+        # A search that finds nothing also fails, but has no error to report.
+        is_error = turn.refused and turn.observation.text.strip()
+        if is_error and kind and tried_later and kind not in tried_later:
             sightings.append(Sighting(step, f"It never tried `{kind}` again."))
         tried_later.add(kind)
     return sightings[::-1]

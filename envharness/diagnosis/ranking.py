@@ -17,6 +17,7 @@ from envharness.diagnosis.result import Diagnosis
 from envharness.layers.catalog import exercising
 
 EVIDENCE_PER_FINDING = 3
+_LEAST_GAP = 0.02
 _GENERALITY = {detector: rank for rank, detector in enumerate(GENERAL_DETECTORS)}
 """Of two modes at one step the more specific gets the credit, and an env's own comes first."""
 
@@ -71,7 +72,10 @@ class Diagnoser:
         named = [
             self._finding(self._modes[name], contrast, explained[name])
             for name, contrast in contrasts.items()
-            if (contrast.failed and (contrast.gap > 0 or self._modes[name].detector.blame == "env"))
+            if (
+                contrast.failed
+                and (contrast.gap >= _LEAST_GAP or self._modes[name].detector.blame == "env")
+            )
             or (not has_failures and contrast.in_unknown)
         ]
         return ranked([*named, *self._patterns.findings(self.population, named)])
@@ -123,18 +127,19 @@ class Diagnoser:
 
     def diagnosis(self) -> Diagnosis:
         totals = self.population.totals
+        findings = self.findings()
         return Diagnosis(
             episodes=totals.total(),
             successes=totals[Outcome.SUCCESS],
             failures=totals[Outcome.FAILURE],
             errors=totals[Outcome.ERROR],
             unknown=totals[Outcome.UNKNOWN],
-            findings=self.findings(),
+            findings=findings,
             by_task_type=dict(sorted(self.by_task_type.items())),
-            caveats=self._caveats(),
+            caveats=self._caveats(findings),
         )
 
-    def _caveats(self) -> list[str]:
+    def _caveats(self, findings: list[Finding]) -> list[str]:
         totals = self.population.totals
         failures, successes = totals[Outcome.FAILURE], totals[Outcome.SUCCESS]
         caveats = []
@@ -151,6 +156,11 @@ class Diagnoser:
             caveats.append(
                 f"Too little data to be confident: that takes {MIN_EPISODES} failures and "
                 f"{MIN_EPISODES} successes, and there are {failures} and {successes}."
+            )
+        elif findings and not any(f.confident and f.kind != "symptom" for f in findings):
+            caveats.append(
+                "No cause is confident, so most failures come from something that these detectors "
+                "do not see, such as a wrong choice that the env accepted. --model may find it."
             )
         return caveats
 

@@ -102,3 +102,9 @@ def test_dump_text_cannot_leave_its_data_block_or_reach_the_terminal(tmp_path, p
     assert provider.requests[0]["messages"][1]["content"].count("</episodes>") == 1
     assert "\x1b" not in printed and "␛[2J [bold]" in printed
     assert "loop" in printed and "The model added nothing" in printed
+
+
+def test_what_only_marks_easy_tasks_in_a_real_dump_is_not_a_finding(test_data):
+    result = eh.diagnose(test_data / "dumps/tau/tau1_gpt-4o-airline.json")
+    assert "never:transfer_to_human_agents" not in [finding.mode for finding in result.findings]
+    assert "No cause is confident" in result.caveats[0]
