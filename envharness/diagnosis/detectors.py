@@ -25,8 +25,10 @@ _GIVING_UP = re.compile(
 )
 _EDITING_WORD = re.compile(r"edit|write|create|insert|replace|patch|update|delete|append")
 _EDITING_COMMAND = re.compile(
-    r"\bsed -i|\bcat +(<< *\S+ +)?>>? *(?!/dev/)\S|\btee\b|\bgit apply\b|^\s*(edit|patch)\b"
+    r"\bsed -i|\bcat +(<< *\S+ +)?>>? *(?!/dev/)\S|\btee\b|\bgit apply\b|^\s*patch\b"
 )
+_HERE_DOCUMENT = re.compile(r"""<<-? *['"]?(\w+)""")
+_SHELL_SEPARATOR = re.compile(r"&&|\n")
 _ID_KEY = re.compile(r"(^|_)ids?$")
 _BRACKETED_TARGET = re.compile(r"\s*(?:click|select|choose|open)\[(.+)\]\s*", re.IGNORECASE)
 _NO_SUCH_FILE = re.compile(r"([\w./-]{3,200})'?: No such file or directory")
@@ -171,7 +173,22 @@ def _edits(action: Action) -> bool:
         return bool(_EDITING_WORD.search(action.name))
     if " " not in command:  # An editor tool's subcommand.
         return bool(_EDITING_WORD.search(command))
-    return bool(_EDITING_COMMAND.search(command, 0, 500))
+    if command.split(None, 1)[:1] == ["edit"]:
+        return True
+    # A command that writes a script and then runs it ends with a check.
+    last_part = _SHELL_SEPARATOR.split(_without_here_documents(command).strip())[-1]
+    return bool(_EDITING_COMMAND.search(last_part, 0, 500))
+
+
+def _without_here_documents(command: str) -> str:
+    kept, terminator = [], None
+    for line in command.split("\n"):
+        if terminator is None:
+            kept.append(line)
+            terminator = (opening := _HERE_DOCUMENT.search(line)) and opening[1]
+        elif line.strip() == terminator:
+            terminator = None
+    return "\n".join(kept)
 
 
 def _with_previous(episode: Episode) -> Iterator[tuple[int, Observation | None, Turn]]:

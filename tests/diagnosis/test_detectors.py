@@ -24,6 +24,8 @@ CASES = [
     ("ignored_error", episode((bash("grep x"), "!"), ("exit", "Bye")), []),
     ("unchecked_submit", episode((bash("cat > x.py"), ""), SUBMIT), [2]),
     ("unchecked_submit", episode((bash("cat patch.txt 2>/dev/null"), "diff"), SUBMIT), []),
+    ("unchecked_submit", episode((bash("cat > t.py <<'E'\nx\nE\npython t.py"), ""), SUBMIT), []),
+    ("unchecked_submit", episode((bash("cat <<E > t.py\npython t.py\nE"), ""), SUBMIT), [2]),
     ("invalid_action", episode(("fly", "!No"), first=LISTED), [1]),
     ("invalid_action", episode(("look", "!Busy"), first=LISTED), []),
     ("invalid_action", episode(("", "!?"), ("x", "!Invalid action!"), ("y", "!Sold out")), [1, 2]),
