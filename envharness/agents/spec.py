@@ -94,7 +94,7 @@ class AgentSpec:
             return SolverAgent(env)
         if self.kind is AgentKind.SCRIPTED:
             return ScriptedAgent(env, seed, self.flaws)
-        return ChatAgent(ChatModel(self.name, self.settings))
+        return ChatAgent(ChatModel(self.name, self.settings), history=self.settings.history)
 
     def shared_by(self, processes: int) -> AgentSpec:
         """The spec for each of several processes, which together keep to the rate limit."""
@@ -108,6 +108,7 @@ class AgentSpec:
         return {
             "agent": self.name,
             **(self.settings.behaviour() if is_model else {}),
+            **({"history": self.settings.history} if is_model else {}),
             **({"bank": self.skills.config} if self.skills else {}),
         }
 

@@ -41,6 +41,7 @@ MaxTokens = Annotated[int | None, Option(help="Stop, resumably, after this many 
 ApiBase = Annotated[str | None, Option(metavar="URL", help="The model server, if not the default.")]
 Temperature = Annotated[float | None, Option(help="Default: the provider's.")]
 MaxReplyTokens = Annotated[int, Option(help="The longest reply that a model may give.")]
+History = Annotated[int, Option(help="How many of its latest exchanges a model agent is shown.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for a model's reply.")]
 Retries = Annotated[int, Option(help="Further tries after a 429, a 5xx or a time-out.")]
 Rpm = Annotated[float | None, Option(help="The most requests a minute to one model.")]

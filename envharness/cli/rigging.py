@@ -58,6 +58,7 @@ def rig(
     ] = None,
     temperature: flag.Temperature = None,
     max_reply_tokens: flag.MaxReplyTokens = MODEL_DEFAULTS.max_reply_tokens,
+    history: flag.History = MODEL_DEFAULTS.history,
     timeout: flag.Timeout = MODEL_DEFAULTS.timeout,
     retries: flag.Retries = MODEL_DEFAULTS.retries,
     rpm: flag.Rpm = None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from envharness.core.errors import InputError, ProviderError, describe, missing_extra
 from envharness.core.records import Usage
 from envharness.core.text import shortened
-from envharness.models.chat import ChatModel
+from envharness.models.hosted import HostedModel
 from envharness.models.settings import ModelSettings
 
 LOCAL = "local:"
@@ -101,13 +100,11 @@ def _load(model: str) -> tuple[Any, Any]:
     return tokenizer, session
 
 
-class HostedEmbedder(ChatModel):
-    """Paced, retried and priced as a chat model is."""
-
+class HostedEmbedder(HostedModel):
     is_hosted: ClassVar[bool] = True
 
     def embed(self, texts: Sequence[str]) -> tuple[Vectors, Usage]:
-        response = self._request(list(texts))
+        response = self.send(self.litellm.embedding, input=list(texts))
         usage = self.priced(getattr(response.usage, "prompt_tokens", 0) or 0, 0)
         try:
             rows = sorted(response.data, key=lambda row: row["index"])
@@ -117,22 +114,3 @@ class HostedEmbedder(ChatModel):
         except (ValueError, TypeError, LookupError) as error:
             message = f"{self.name} returned unusable embeddings: {error}."
             raise ProviderError(message, usage, was_reply=True) from None
-
-    def _request(self, texts: list[str]) -> Any:
-        settings, attempt = self.settings, 0
-        is_keyless = self.name.startswith("openai/") and not os.environ.get("OPENAI_API_KEY")
-        while True:
-            self._pacer.wait_turn()
-            try:
-                return self._litellm.embedding(
-                    model=self.name,
-                    input=texts,
-                    api_base=settings.api_base,
-                    api_key="none" if settings.api_base and is_keyless else None,
-                    timeout=settings.timeout,
-                    num_retries=0,
-                    max_retries=0,
-                )
-            except Exception as error:
-                self._wait_or_raise(error, attempt)
-            attempt += 1

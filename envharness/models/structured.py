@@ -54,6 +54,8 @@ def _parsed(completion: Completion, shape: type[Shape]) -> Shape:
     if not (start := _OBJECT_START.search(text)):
         raise ValueError("The reply holds no JSON object.")
     try:
-        return shape.model_validate(_decode(text, start.start())[0])
-    except (json.JSONDecodeError, RecursionError) as error:
+        found = _decode(text, start.start())[0]
+        json.dumps(found, ensure_ascii=False).encode()  # A lone surrogate could not be stored.
+        return shape.model_validate(found)
+    except (json.JSONDecodeError, RecursionError, UnicodeError) as error:
         raise ValueError(f"The reply is not valid JSON: {error}.") from None

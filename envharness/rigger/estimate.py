@@ -68,10 +68,10 @@ def estimate(
     most = len(tasks) * (baseline_rollouts + max_rollouts)
     likely_usage, most_usage = {}, {}
     if agent.kind is AgentKind.MODEL:
-        model = ChatModel(agent.name, agent.settings)
+        model, history = ChatModel(agent.name, agent.settings), agent.settings.history
         episodes = [_stand_in_episode(env, task) for task in tasks[:_TASKS_SAMPLED]]
-        short = [_tokens(episode, len(episode.turns)) for episode in episodes]
-        long = [_tokens(episode, env.max_steps) for episode in episodes]
+        short = [_tokens(episode, len(episode.turns), history) for episode in episodes]
+        long = [_tokens(episode, env.max_steps, history) for episode in episodes]
         likely_usage["agent"] = _priced(model, short + long, likely)
         most_usage["agent"] = _priced(model, long, most)
     if designer:
@@ -96,10 +96,10 @@ def _stand_in_episode(env: Env, task: str) -> Episode:
     return play(env, ScriptedAgent(env, 0, {}) if scripted else RandomAgent(), task)
 
 
-def _tokens(episode: Episode, steps: int) -> tuple[int, int]:
+def _tokens(episode: Episode, steps: int, history: int) -> tuple[int, int]:
     """Of a chat of `steps` steps, going round the episode again if it is shorter."""
     counter, usage = _TokenCounter(), Usage()
-    agent, seen = ChatAgent(counter), episode.first
+    agent, seen = ChatAgent(counter, history=history), episode.first
     for step in range(steps if episode.turns else 0):
         turn = episode.turns[step % len(episode.turns)]
         counter.action = turn.action.text

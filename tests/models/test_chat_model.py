@@ -18,7 +18,7 @@ HELLO = [{"role": "user", "content": "Hello."}]
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("envharness.models.chat.backoff", lambda attempt: 0)
+    monkeypatch.setattr("envharness.models.hosted.backoff", lambda attempt: 0)
 
 
 def settings(provider, **more):
@@ -208,3 +208,42 @@ def test_a_real_local_model_plays_text_and_tool_envs(model_server, tmp_path, alf
         (played,) = eh.read_run(out)
         assert (result.errors, len(played.turns)) == (0, 2), result.error_messages
         assert played.turns[0].reply.text and played.usage.input_tokens > 200
+
+
+def test_history_limits_what_an_agent_is_shown_and_is_part_of_the_run(
+    provider, envrigger, tmp_path
+):
+    provider.respond = lambda request: "look"
+    args = ["--agent", provider.model, "--api-base", provider.url, "--tasks", "1", "--json"]
+    out = tmp_path / "run"
+    envrigger("run", "migration", *args, "--max-steps", "6", "--history", "2", "--out", out)
+    assert [len(request["messages"]) for request in provider.requests] == [2, 4, 6, 6, 6, 6]
+    assert json.loads((out / "run.json").read_text())["config"]["history"] == 2
+
+
+def test_a_lone_surrogate_neither_blocks_a_request_nor_passes_for_an_answer(provider):
+    class Named(BaseModel):
+        name: str
+
+    provider.script = ["\ud800", json.dumps({"name": "\ud800"}), json.dumps({"name": "é"})]
+    assert ask(model(provider), HELLO, Named)[0].name == "é"
+
+
+def test_a_server_that_counts_no_tokens_still_uses_up_a_budget(provider, tmp_path):
+    provider.respond = lambda request: Canned(body={**Canned("right").response(), "usage": None})
+    limited = {"model_settings": settings(provider), "max_tokens": 50}
+    result = eh.run(Corridor(), agent=provider.model, out=tmp_path, **limited)
+    assert result.episodes == 1 and "is spent" in result.stopped
+
+
+def test_a_malformed_response_is_reported_without_a_traceback(provider):
+    provider.script = [Canned([{"type": "text", "text": "right"}])]
+    with pytest.raises(eh.ProviderError) as raised:
+        model(provider, retries=0).complete(HELLO)
+    assert "Traceback" not in str(raised.value)
+
+
+@pytest.mark.parametrize("bad", [{"history": 0}, {"price": (-1, 1)}, {"price": (1, float("nan"))}])
+def test_settings_that_would_blind_an_agent_or_a_budget_are_refused(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        eh.ModelSettings(**bad)

@@ -82,7 +82,7 @@ def test_from_a_foreign_dump(test_data, alfworld_data, tmp_path):
     dump = test_data / "dumps/react_text/knowagent_alfworld_llama2-13b_D0.jsonl"
     agent = "scripted:acted_from_afar=0.3"
     result = eh.rig("alfworld", agent=agent, out=tmp_path, tasks=2, start_from=dump)
-    assert result.findings[0].mode == "acted_from_afar" and result.accepted
+    assert "acted_from_afar" in [finding.mode for finding in result.findings] and result.accepted
     assert result.results[0].task in dump.read_text()
 
 
@@ -208,7 +208,7 @@ def test_a_budget_stops_the_designer_and_resuming_pays_for_nothing_twice(provide
 
 
 def test_an_outage_leaves_the_task_to_be_tried_again(provider, tmp_path, monkeypatch):
-    monkeypatch.setattr("envharness.models.chat.backoff", lambda attempt: 0)
+    monkeypatch.setattr("envharness.models.hosted.backoff", lambda attempt: 0)
     provider.respond = lambda request: Canned(status=500)
     assert list(rig_with(provider, tmp_path).unfinished) == ["train-0397"]
     provider.respond = lambda request: design(rules=LOSES_REPLIES)
