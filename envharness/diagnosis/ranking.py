@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import statistics
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -37,7 +38,7 @@ class Diagnoser:
     def __init__(self, env: str | None = None) -> None:
         self.population = Population()
         self.by_task_type: dict[str, Counter[Outcome]] = defaultdict(Counter)
-        self.without_steps = 0
+        self._lengths: dict[Outcome, Counter[int]] = defaultdict(Counter)
         self.expertise = Expertise(env)
         self._modes: dict[str, _Mode] = {}
         self._patterns = PatternMiner()
@@ -48,7 +49,7 @@ class Diagnoser:
         self.by_task_type[episode.task_type][outcome] += 1
         if outcome is Outcome.ERROR:
             return {}
-        self.without_steps += not episode.turns
+        self._lengths[outcome][len(episode.turns)] += 1
         self._patterns.add(number, episode)
         env, marks = self.expertise.env_of(episode), {}
         for detector, sightings in self.expertise.sightings(episode, env):
@@ -58,8 +59,10 @@ class Diagnoser:
             first = min(sightings, key=lambda sighting: sighting.step)
             mode.members.append(number)
             mode.first_steps.append(first.step)
-            if len(mode.evidence[outcome]) < EVIDENCE_PER_FINDING:
-                mode.evidence[outcome].append(quote(episode, first.step, first.note))
+            if len(quotes := mode.evidence[outcome]) < EVIDENCE_PER_FINDING:
+                new = quote(episode, first.step, first.note)
+                if all((old.action, old.note) != (new.action, new.note) for old in quotes):
+                    quotes.append(new)
         return marks
 
     def findings(self) -> list[Finding]:
@@ -72,10 +75,7 @@ class Diagnoser:
         named = [
             self._finding(self._modes[name], contrast, explained[name])
             for name, contrast in contrasts.items()
-            if (
-                contrast.failed
-                and (contrast.gap >= _LEAST_GAP or self._modes[name].detector.blame == "env")
-            )
+            if _is_worth_showing(contrast, self._modes[name].detector)
             or (not has_failures and contrast.in_unknown)
         ]
         return ranked([*named, *self._patterns.findings(self.population, named)])
@@ -143,8 +143,8 @@ class Diagnoser:
         totals = self.population.totals
         failures, successes = totals[Outcome.FAILURE], totals[Outcome.SUCCESS]
         caveats = []
-        if self.without_steps:
-            caveats.append(f"{self.without_steps} episodes hold no steps to diagnose.")
+        if without_steps := sum(lengths[0] for lengths in self._lengths.values()):
+            caveats.append(f"{without_steps} episodes hold no steps to diagnose.")
         if totals[Outcome.UNKNOWN] and not failures + successes:
             caveats.append(
                 "No episode has an outcome, so findings say only how often a mode occurs. If the "
@@ -157,12 +157,31 @@ class Diagnoser:
                 f"Too little data to be confident: that takes {MIN_EPISODES} failures and "
                 f"{MIN_EPISODES} successes, and there are {failures} and {successes}."
             )
-        elif findings and not any(f.confident and f.kind != "symptom" for f in findings):
+        elif self._modes and not any(f.confident and f.kind != "symptom" for f in findings):
             caveats.append(
                 "No cause is confident, so most failures come from something that these detectors "
                 "do not see, such as a wrong choice that the env accepted. --model may find it."
             )
+            caveats.append(self._overview(findings))
         return caveats
+
+    def _overview(self, findings: list[Finding]) -> str:
+        """What is still true of a dump in which no mode stands out."""
+        lost, won = (
+            statistics.median_low(self._lengths[outcome].elements())
+            for outcome in (Outcome.FAILURE, Outcome.SUCCESS)
+        )
+        text = f"The median failure takes {lost} steps, and the median success {won}."
+        listed = {finding.mode for finding in findings}
+        shared = Counter({n: len(m.members) for n, m in self._modes.items() if n not in listed})
+        counts = ", ".join(f"{name} ({count})" for name, count in shared.most_common(4))
+        return f"{text} Modes no commoner in failures, with episodes: {counts}." if counts else text
+
+
+def _is_worth_showing(contrast: Contrast, detector: Detector) -> bool:
+    only_in_failures = len(contrast.failed) > 1 and not contrast.in_successes
+    matters = contrast.gap >= _LEAST_GAP or only_in_failures or detector.blame == "env"
+    return bool(contrast.failed) and matters
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

@@ -91,7 +91,8 @@ class Diagnosis(Record):
         text += (
             f" and {finding.in_successes} of {self.successes} successes "
             f"({finding.in_successes / self.successes:.0%}): a gap of "
-            f"{counted(round(finding.gap * 100), 'point')} (95% interval {low * 100:.0f} to {high * 100:.0f})"
+            f"{counted(round(finding.gap * 100), 'point')} "
+            f"(95% interval {low * 100:.0f} to {high * 100:.0f})"
         )
         if finding.within_task_gap is not None:
             text += f", {finding.within_task_gap * 100:.0f} within tasks"

@@ -188,7 +188,7 @@ _MODES = {
         _refused(Refusal.WRONG_VERB),
     ),
     "unseen_reference": _Mode(
-        "The agent tries to take or use an object that it has never seen there.",
+        "The agent goes for an object that it has never seen there, or a place not in the room.",
         _refused(Refusal.UNSEEN),
     ),
     "acted_from_afar": _Mode(

@@ -144,6 +144,8 @@ class _Reader:
             return Refusal.WRONG_VERB if _SYNONYM.match(text) else Refusal.OTHER
         memory, (verb, thing, place) = self.memory, command
         if verb is Verb.GO:
+            if memory.room and place not in memory.room and place not in self._seen:
+                return Refusal.UNSEEN
             sensible = place in memory.room and text.strip() == f"go to {place}"
             elsewhere = self._arrived_at not in (None, place)
             return Refusal.SHARED_LOCATION if sensible and elsewhere else Refusal.OTHER

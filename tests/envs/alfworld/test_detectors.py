@@ -74,7 +74,11 @@ def modes(episode):
         (["open cabinet 1"], {"acted_from_afar": [1]}, []),
         ([*FETCH, "examine shelf 2", "take cup 1 from shelf 2"], {"hands_full": [4]}, []),
         ([*FETCH, "go to shelf 2"], {"shared_location": [3]}, []),
-        ([*FETCH, "go to shelf 1", "go to shelf 9", "sing"], {"invalid_action": [3, 4, 5]}, []),
+        (
+            [*FETCH, "go to shelf 1", "go to shelf 9", "sing"],
+            {"invalid_action": [3, 5], "unseen_reference": [4]},
+            [],
+        ),
         (FETCH + DELIVER + ["look"] * 4, {"forgotten_second": [5]}, [TWO]),
         ([*FETCH, *DELIVER, "look", "look", "go to microwave 1", "open microwave 1"], {}, [TWO]),
         (
