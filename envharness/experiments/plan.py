@@ -25,7 +25,7 @@ from envharness.experiments.protocol import (
 from envharness.experiments.tasks import Chosen, choose_evaluation, choose_training, refuse_overlap
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
-from envharness.rigger.objectives import LengthBand, SuccessBand
+from envharness.rigger.objectives import choose_objective
 
 Settings = TypeVar("Settings", bound=Record)
 
@@ -205,7 +205,7 @@ def _trial_rollouts(protocol: Protocol) -> int:
     rig = protocol.rig
     if rig.band and rig.length:
         raise InputError("Give rig a band or a length, not both.")
-    batch = (LengthBand(*rig.length) if rig.length else SuccessBand(*rig.band or (0.3, 0.7))).batch
+    batch = choose_objective(rig.band, rig.length).batch
     if not protocol.train:
         return 0
     if (left := protocol.train.rollouts_per_task - rig.baseline_rollouts) < batch:

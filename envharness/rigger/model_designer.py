@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from envharness.core.errors import ProviderError
+from envharness.core.errors import ProviderError, describe
 from envharness.core.records import Action, Episode, Outcome
 from envharness.core.registry import env_names, make
 from envharness.core.templates import render
@@ -45,13 +45,13 @@ class Design(BaseModel):
 class ModelDesigner:
     """For one task. Layers that were accepted for similar tasks come first, as they are free."""
 
-    def __init__(self, model: Model, sandbox: str) -> None:
-        self._model, self._sandbox = model, sandbox
+    def __init__(self, model: Model, sandbox: str, linkable: Sequence[str]) -> None:
+        self._model, self._sandbox, self._linkable = model, sandbox, linkable
 
     def proposals(self, brief: Brief) -> Proposals:
         for proposal in _reusable(brief)[:REUSES_TRIED]:  # noqa: UP028 - a list has no send()
             yield proposal
-        opening, chat = _opening(brief), list[Message]()
+        opening, chat = _opening(brief, self._linkable), list[Message]()
         while True:
             try:
                 design = self._design(brief, opening, chat)
@@ -73,6 +73,12 @@ class ModelDesigner:
         raise ProviderError("The designer only tried actions, and gave no design.", was_reply=True)
 
     def _proposal(self, design: Design, brief: Brief) -> Proposal:
+        if design.link and design.link not in self._linkable:
+            problem = (
+                f"There is no env {shortened(design.link, 80)!r} to link to. Leave `link` empty, "
+                f"or name one of: {', '.join(self._linkable)}."
+            )
+            return Proposal(layers=[], mode=None, rationale=problem)
         layers = []
         if design.setup:
             layers.append(LayerSpec(setup=[Action(text=action) for action in design.setup]))
@@ -80,7 +86,7 @@ class ModelDesigner:
             rules = RulesSpec.model_validate({"source": source, "sandbox": self._sandbox})
             layers.append(LayerSpec(rules=rules))
         if design.link:
-            same = design.link == brief.base.env.name or design.link not in _linkable(brief)
+            same = design.link == brief.base.env.name
             env = brief.base.env if same else EnvSpec(name=design.link)
             layers.append(LayerSpec(link=LinkSpec(env=env)))
         modes = [finding.mode for finding in brief.targets]
@@ -100,16 +106,17 @@ def _reusable(brief: Brief) -> list[Proposal]:
     return list(distinct.values())
 
 
-def _linkable(brief: Brief) -> list[str]:
-    """The env itself, with its options, and the others that need none."""
-    names = [brief.base.env.name]
+def linkable_envs(own: str) -> list[str]:
+    """The env itself, with its options, and the others that need none. It builds each of those."""
+    names = [own]
     for name in env_names():
-        with contextlib.suppress(Exception), make(name) as env:
-            names += [name] if env.tasks() and name not in names else []
+        if name != own:
+            with contextlib.suppress(Exception), make(name) as env:
+                names += [name] if env.tasks() else []
     return names
 
 
-def _opening(brief: Brief) -> list[Message]:
+def _opening(brief: Brief, linkable: Sequence[str]) -> list[Message]:
     with brief.base.build() as env:
         seen = env.reset(brief.task, seed=0)
         task = {
@@ -133,14 +140,14 @@ def _opening(brief: Brief) -> list[Message]:
     system = render(
         "rigger/prompts/designer.j2",
         objective=brief.objective,
-        envs=_linkable(brief),
+        envs=linkable,
         scratch_turns=SCRATCH_TURNS,
     )
     user = render(
         "rigger/prompts/brief.j2",
         task=as_data({key: value for key, value in task.items() if value}),
         findings=findings and as_data(findings),
-        baseline=Rate.of(brief.baseline),
+        baseline=brief.own_baseline and Rate.of(brief.own_baseline),
         episodes=_contrasting(brief.baseline),
     )
     return [{"role": "system", "content": system}, {"role": "user", "content": user}]
@@ -175,7 +182,10 @@ def _try_out(brief: Brief, actions: list[str]) -> list[dict[str, Any]]:
     with brief.base.build() as env:
         env.reset(brief.task, seed=0)
         for action in actions:
-            step = env.step(action)
+            try:
+                step = env.step(action)
+            except Exception as error:
+                return [*replies, {"action": action, "error": shortened(describe(error), 600)}]
             reply = shortened(step.observation.text, 600)
             replies.append({"action": action, "reply": reply, "refused": step.refused})
             if step.terminated or step.truncated:

@@ -1,13 +1,14 @@
 """What an accepted stack must achieve, as sequential tests that stop once the answer is clear."""
 
+import inspect
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, describe
 from envharness.core.records import Episode, Outcome
 from envharness.core.stats import chance_below
 
@@ -124,7 +125,7 @@ class SuccessBand(_Band):
 @dataclass(frozen=True)
 class LengthBand(_Band):
     def __post_init__(self) -> None:
-        if not 0 < self.low < self.high:
+        if not 0 < self.low < self.high < math.inf:
             raise InputError("--length takes two step counts, the lower first, such as 25 35.")
 
     def _chances(self, episodes: Episodes) -> tuple[float, float]:
@@ -160,6 +161,15 @@ class UserObjective:
     function: Callable[[list[Episode]], bool | float]
     batch: ClassVar[int] = 16
 
+    def __post_init__(self) -> None:
+        try:
+            inspect.signature(self.function).bind([])
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The objective must be a function of one argument, a list of episodes; "
+                f"{self} is not."
+            ) from None
+
     def screen(self, episodes: Episodes) -> Verdict | None:
         if len(episodes) < self.batch:
             return None
@@ -173,12 +183,43 @@ class UserObjective:
         return 2 * self.batch
 
     def miss(self, episodes: Episodes) -> float:
-        answer = self.function(list(episodes))
+        try:
+            answer: Any = self.function(list(episodes))
+        except Exception as error:
+            raise InputError(
+                f"The objective {self} raised {describe(error)}. Mend it, and repeat the command."
+            ) from error
+        if getattr(answer, "shape", None) == ():  # One of numpy's bools or numbers.
+            answer = answer.item()
         if isinstance(answer, bool):
             return float(not answer)
-        if not isinstance(answer, int | float) or math.isnan(answer):
-            raise InputError(f"The objective {self} returned {answer!r}, not a bool or a number.")
+        if not isinstance(answer, int | float) or not math.isfinite(answer):
+            raise InputError(
+                f"The objective {self} returned {answer!r}, not a bool or a finite number."
+            )
         return float(answer)
 
     def __str__(self) -> str:
         return getattr(self.function, "__qualname__", type(self.function).__name__)
+
+
+def choose_objective(
+    band: Sequence[float] | None,
+    length: Sequence[float] | None,
+    function: Callable[[list[Episode]], bool | float] | None = None,
+) -> Objective:
+    if sum(choice is not None for choice in (band, length, function)) > 1:
+        raise InputError("Give only one of --band, --length and --objective.")
+    if function is not None:
+        return function if isinstance(function, Objective) else UserObjective(function)
+    if length is not None:
+        return LengthBand(*_ends("--length", length))
+    return SuccessBand(0.3, 0.7) if band is None else SuccessBand(*_ends("--band", band))
+
+
+def _ends(flag: str, ends: Sequence[float]) -> tuple[float, float]:
+    try:
+        low, high = map(float, ends)
+    except (TypeError, ValueError):
+        raise InputError(f"{flag} takes two numbers, the lower first; not {ends!r}.") from None
+    return low, high

@@ -36,6 +36,8 @@ class Reason(StrEnum):
     TOO_HARD = "too_hard"
     OFF_TARGET = "off_target"
     LUCK = "luck"
+    ERRORS = "errors"
+    """With these layers the agent or the env breaks, and without them it does not."""
     OUT_OF_ROLLOUTS = "out_of_rollouts"
 
 
@@ -66,6 +68,8 @@ class Attempt(Record):
     measured: Rate = Field(default_factory=Rate)
     confirmed: Rate = Field(default_factory=Rate)
     """The part of `measured` that was played on fresh seeds, after the candidate was chosen."""
+    errors: int = 0
+    """Rollouts that `measured` leaves out."""
     mode: str | None = None
     """The mode that it was found to exercise."""
     mode_in_failures: int = 0
@@ -79,6 +83,7 @@ class TaskResult(Record):
     attempts: list[Attempt]
     rollouts: int
     """Played for its candidates, errors included."""
+    errors: int = 0
     agent_usage: Usage
     designer_usage: Usage
     stack: str | None = None
@@ -102,6 +107,10 @@ class Brief:
     """This task's; or, with --from, others' if the dump has none of it."""
     objective: Objective
     earlier: Sequence[TaskResult]
+
+    @property
+    def own_baseline(self) -> list[Episode]:
+        return [episode for episode in self.baseline if episode.task == self.task]
 
 
 @dataclass(frozen=True)

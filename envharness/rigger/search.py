@@ -15,6 +15,8 @@ _TASKS_BEFORE_GIVING_UP = 5
 _WEAKEST = 0.02
 _NEAR = 0.35
 """A miss this small may be chance, so a task within it is tried both harder and easier."""
+_LEAST_BASELINE = 4
+"""A dump often has one episode of a task, and one loss does not make the task too hard."""
 _FIRST_STRENGTH = 0.4
 _LONGEST_TURN = 0.3
 
@@ -42,7 +44,8 @@ class _Search:
 
     def proposals(self) -> Proposals:
         brief = self._brief
-        plain = _Start([], brief.objective.miss(brief.baseline) if brief.baseline else 0.3)
+        is_measured = len(brief.baseline) >= _LEAST_BASELINE
+        plain = _Start([], brief.objective.miss(brief.baseline) if is_measured else 0.3)
         if plain.miss > -_NEAR:
             yield from self._harden(plain, give_up_if_too_hard=True)
             if not self._saw_too_hard and plain.miss > _NEAR:

@@ -1,6 +1,7 @@
 """Rigs one task: asks the designer until a candidate is accepted, and saves it."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from envharness.layers.stack import write_stack
 from envharness.models.chat import Model
 from envharness.rigger.journal import Journal, JournaledModel
 from envharness.rigger.model_designer import ModelDesigner
-from envharness.rigger.records import Attempt, Brief, Designer, Feedback, Rate, TaskResult
+from envharness.rigger.records import Attempt, Brief, Designer, Feedback, Proposal, Rate, TaskResult
 from envharness.rigger.rollouts import Rollouts
 from envharness.rigger.search import SearchDesigner
 from envharness.rigger.trial import Trial
@@ -29,6 +30,8 @@ class TaskRigger:
     max_attempts: int
     max_rollouts: int
     on_target: bool
+    linkable: Sequence[str] = ()
+    """The envs that a model may link to."""
 
     def rig(self, brief: Brief) -> TaskResult:
         if done := self.journal.results.get(brief.task):
@@ -37,14 +40,15 @@ class TaskRigger:
         model = None
         if self.model:
             model = JournaledModel(self.model, self.journal, brief.task, self.rollouts.check_budget)
-            designer = ModelDesigner(model, self.sandbox)
+            designer = ModelDesigner(model, self.sandbox, self.linkable)
         attempts, trials = self._attempts(designer, brief)
         result = TaskResult(
             task=brief.task,
             task_type=brief.task_type,
-            baseline=Rate.of([e for e in brief.baseline if e.task == brief.task]),
+            baseline=Rate.of(brief.own_baseline),
             attempts=attempts,
             rollouts=sum(len(trial.played) for trial in trials),
+            errors=sum(attempt.errors for attempt in attempts),
             agent_usage=sum((e.usage for trial in trials for e in trial.played), Usage()),
             designer_usage=model.usage if model else Usage(),
         )
@@ -56,35 +60,30 @@ class TaskRigger:
 
     def _attempts(self, designer: Designer, brief: Brief) -> tuple[list[Attempt], list[Trial]]:
         attempts: list[Attempt] = []
-        trials: dict[str, Trial] = {}
+        trials: list[Trial] = []
+        judged: dict[str, Feedback] = {}
+        rollouts_left, attempts_left = self.max_rollouts, self.max_attempts
         with contextlib.closing(designer.proposals(brief)) as proposals:
             proposal = next(proposals, None)
             while proposal:
-                left = self.max_rollouts - sum(len(trial.played) for trial in trials.values())
-                trial = Trial(brief, proposal, self.rollouts, left, self.on_target)
-                if trial.name in trials and proposal.layers:
-                    # A second look at the same layers would only give chance another go.
-                    trial = trials[trial.name]
-                    same = next(a for a in attempts if a.stack == trial.name)
-                    message = f"These layers were rejected before. {same.message}"
-                    attempts.append(same.model_copy(update={"message": message}))
+                trial = Trial(brief, proposal, self.rollouts, rollouts_left, self.on_target)
+                if proposal.layers and trial.name in judged:
+                    feedback = _repeated(proposal, judged[trial.name])
                 else:
-                    trials[trial.name] = trial
-                    attempts.append(trial.judge())
-                paid = sum(
-                    not attempt.proposal.reused_from or not self.model for attempt in attempts
-                )
-                if (
-                    not attempts[-1].rejected
-                    or paid >= self.max_attempts
-                    or len(trial.played) >= left
-                ):
+                    feedback = judged[trial.name] = Feedback(trial.judge(), trial.judged)
+                    trials.append(trial)
+                attempts.append(feedback.attempt)
+                rollouts_left -= len(trial.played)
+                is_free = self.model and proposal.reused_from
+                attempts_left -= 0 if is_free else 1
+                can_go_on = attempts_left > 0 and rollouts_left >= brief.objective.batch
+                if not (feedback.attempt.rejected and can_go_on):
                     break
                 try:
-                    proposal = proposals.send(Feedback(attempts[-1], trial.judged))
+                    proposal = proposals.send(feedback)
                 except StopIteration:
                     break
-        return attempts, list(trials.values())
+        return attempts, trials
 
     def _save(self, trial: Trial, result: TaskResult, brief: Brief) -> None:
         attempt = result.attempts[-1]
@@ -103,6 +102,7 @@ class TaskRigger:
             "baseline": result.baseline.model_dump(mode="json"),
             "measured": attempt.measured.model_dump(mode="json"),
             "confirmed": attempt.confirmed.model_dump(mode="json"),
+            "errors": attempt.errors,
             "cost": {
                 "rollouts": result.rollouts,
                 "agent": result.agent_usage.model_dump(),
@@ -111,3 +111,14 @@ class TaskRigger:
         }
         spec = trial.spec.model_copy(update={"witness": trial.witness, "rigged": record})
         write_stack(spec, self.folder / str(result.stack))
+
+
+def _repeated(proposal: Proposal, first: Feedback) -> Feedback:
+    """Nothing is played: a second look at the same layers would only give chance another go."""
+    attempt = Attempt(
+        proposal=proposal,
+        stack=first.attempt.stack,
+        rejected=first.attempt.rejected,
+        message=f"These layers were rejected before. {first.attempt.message}",
+    )
+    return Feedback(attempt, first.episodes)

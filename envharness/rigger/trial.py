@@ -21,6 +21,7 @@ from envharness.rollouts.jobs import Parcel, World
 
 _LOST_SEEDS_CHECKED = 5
 _ERRORS_TOLERATED = 8
+_CONTROL_ROLLOUTS = 4
 
 
 class Outage(EnvHarnessError):
@@ -42,8 +43,9 @@ class Trial:
         self.spec = brief.base.model_copy(update={"task": brief.task, "layers": layers})
         slug = re.sub(r"[^\w.-]+", "_", brief.task, flags=re.ASCII).strip("._-")[:70]
         self.name = f"{slug}-{self.spec.fingerprint()}"
+        self._plain = brief.base.model_copy(update={"task": brief.task})
         self.played: list[Episode] = []
-        """Errors included."""
+        """Errors included, and the plain rollouts that showed whose fault those were."""
         self.judged: list[Episode] = []
         self.witness: Witness | None = None
         self._fresh: list[Episode] = []
@@ -64,6 +66,7 @@ class Trial:
             stack=self.name,
             measured=Rate.of(self.judged),
             confirmed=Rate.of(self._fresh),
+            errors=sum(episode.error is not None for episode in self.played),
             mode=self._aim.mode,
             mode_in_failures=self._aim.in_failures,
             mode_in_successes=self._aim.in_successes,
@@ -73,13 +76,18 @@ class Trial:
     def _pass_gates(self) -> None:
         if not self._proposal.layers:
             raise _Rejection(Reason.BAD_REPLY, self._proposal.rationale)
-        own = [e for e in self._brief.baseline if e.task == self._brief.task]
+        own = self._brief.own_baseline
         wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
         known = [[turn.action for turn in episode.turns] for episode in wins_first]
         try:
             result = run_gates(self.spec, [self._brief.task], known)
         except InputError as error:  # Such as a Link to an env whose data is missing.
             raise _Rejection(Gate.LOADS, str(error)) from None
+        except EnvHarnessError as error:
+            if not str(error).startswith("The gates could not run: env:"):
+                raise
+            run_gates(self._plain, [self._brief.task], known)  # Raises if the env breaks anyway.
+            raise _Rejection(Reason.ERRORS, str(error)) from None
         self.witness, problems = result.witness, result.problems
         if result.solvable == "not_proven" and not self._has_solver():
             # Only a rollout can prove it then, and one that is accepted has a win among them.
@@ -107,14 +115,14 @@ class Trial:
         judge: Callable[[Sequence[Episode]], Verdict | None],
     ) -> None:
         while (verdict := judge(sample)) is None:
-            start = len(self.played)
-            if start >= self._allowance:
+            if not self._has_room():
                 raise _Rejection(Reason.OUT_OF_ROLLOUTS, "The task's rollouts ran out first.")
+            start = len(self.played)
             numbers = range(start, start + self._brief.objective.batch)
             self.played += (batch := self._rollouts.play(world, self._brief.task, numbers))
             sample += (judged := [episode for episode in batch if not episode.error])
             self.judged += judged
-            self._check_errors()
+            self._check_errors(is_all_errors=not judged)
         if verdict is not Verdict.HIT:
             steps = statistics.fmean(len(episode.turns) for episode in self.judged)
             raise _Rejection(
@@ -123,16 +131,30 @@ class Trial:
                 f"is {self._brief.objective}.",
             )
 
-    def _check_errors(self) -> None:
+    def _has_room(self) -> bool:
+        return len(self.played) + self._brief.objective.batch <= self._allowance
+
+    def _check_errors(self, *, is_all_errors: bool) -> None:
         faults = [episode.error for episode in self.played if episode.error]
         for fault in faults:
             if fault.source in ("rules", "setup"):
                 raise _Rejection(
                     Gate.LOADS if fault.source == "rules" else Gate.SETUP, fault.message
                 )
-        if len(faults) >= max(_ERRORS_TOLERATED, len(self.judged)):
+        too_many = len(faults) >= max(_ERRORS_TOLERATED, len(self.judged))
+        if too_many or (is_all_errors and not self._has_room()):
             last = faults[-1]
-            raise Outage(f"{len(faults)} rollouts were errors. {last.source}: {last.message}")
+            problem = f"{len(faults)} rollouts were errors. {last.source}: {last.message}"
+            if not self._plain_task_plays():
+                raise Outage(problem)
+            raise _Rejection(Reason.ERRORS, f"With these layers, and not without them, {problem}")
+
+    def _plain_task_plays(self) -> bool:
+        """Tells an outage, which may pass, from errors that these layers would always provoke."""
+        world = World(self._plain.builder(), self._plain.env.name, f"{self.name}-control")
+        control = self._rollouts.play(Parcel(world), self._brief.task, range(_CONTROL_ROLLOUTS))
+        self.played += control
+        return not any(episode.error for episode in control)
 
     def _check_aim(self, *, hopeless_only: bool) -> None:
         """Before the confirmation, only a mode that never arises is reason to stop."""

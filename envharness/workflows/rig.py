@@ -1,10 +1,9 @@
 """`envrigger rig`: baseline, diagnose, propose, gate, measure, and save what is accepted."""
 
 import contextlib
-import random
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,7 @@ from envharness.core.adapter import as_env
 from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError, unknown
 from envharness.core.progress import Progress, no_progress
-from envharness.core.records import Episode, Finding, Outcome, Record, Usage
-from envharness.diagnosis.ranking import Diagnoser
+from envharness.core.records import Episode, Finding, Record, Usage
 from envharness.dumps.reading import Dump
 from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec
@@ -25,11 +23,12 @@ from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
 from envharness.rigger.campaign import Campaign
 from envharness.rigger.estimate import Estimate, estimate
+from envharness.rigger.evidence import Evidence
 from envharness.rigger.journal import Journal
-from envharness.rigger.objectives import LengthBand, Objective, SuccessBand, UserObjective
-from envharness.rigger.records import Brief, TaskResult
+from envharness.rigger.model_designer import linkable_envs
+from envharness.rigger.objectives import choose_objective
+from envharness.rigger.records import TaskResult
 from envharness.rigger.rollouts import Rollouts
-from envharness.rigger.targeting import targets_among
 from envharness.rigger.task_rigger import TaskRigger
 from envharness.rollouts.executor import Executor
 from envharness.rollouts.folder import claimed
@@ -37,10 +36,10 @@ from envharness.rollouts.sampling import choose_tasks
 from envharness.rollouts.store import RunStore, read_run
 from envharness.rollouts.tally import Budget
 from envharness.workflows.arguments import at_least_one, named_env
-from envharness.workflows.run import run
+from envharness.workflows.run import RunResult, run
 
 MANIFEST, BASELINE, TRIALS = "rig.json", "baseline", "trials"
-_EPISODES_KEPT_PER_TASK = 16
+_SANDBOXES = ("process", "docker")
 
 
 class RigResult(Record):
@@ -105,14 +104,29 @@ def rig(
     model = (
         None if designer == "search" else ChatModel(designer, designer_settings or model_settings)
     )
-    goal = _objective(band, length, objective)
+    goal = choose_objective(band, length, objective)
     max_attempts = max_attempts or (5 if model else 12)
     max_rollouts = max_rollouts or 3 * goal.most_rollouts()
+    if max_rollouts < goal.batch:
+        raise InputError(
+            f"--max-rollouts must be at least {goal.batch}, a candidate's first batch."
+        )
+    if sandbox not in _SANDBOXES:
+        raise unknown("sandbox", sandbox, _SANDBOXES)
+    if success and not start_from:
+        raise InputError("--success says how to read a dump, so it goes with --from.")
     executor, folder = Executor(workers, concurrency), Path(out)
     with base.build() as built:
         player.check(built)
-        evidence = _Evidence.of(Dump([start_from], success=success), base) if start_from else None
-        chosen = _choose(built, tasks, seed, evidence)
+        chosen, evidence = choose_tasks(built, tasks, seed), None
+        if not chosen:
+            raise InputError("`tasks` is empty. Give a number, or at least one task's id.")
+        if start_from:
+            wanted = set(built.tasks() if isinstance(tasks, int) else chosen)
+            dump = Dump([_plain_episodes(start_from)], success=success)
+            evidence = Evidence.of_dump(dump, base.env.name, wanted, len(chosen), seed)
+            if isinstance(tasks, int):  # The env's tasks that are in the dump come first.
+                chosen = list(dict.fromkeys([*evidence.by_task, *chosen]))[:tasks]
         task_types = {task: built.task_type(task) for task in chosen}
         if dry_run:
             first_rollouts = 0 if start_from else baseline_rollouts
@@ -136,31 +150,28 @@ def rig(
         "max_rollouts": max_rollouts,
         "seed": seed,
     }
+    play_baseline = functools.partial(
+        run,
+        agent=agent,
+        out=folder / BASELINE,
+        tasks=chosen,
+        rollouts=baseline_rollouts,
+        seed=seed,
+        workers=workers,
+        concurrency=concurrency,
+        model_settings=model_settings,
+        max_cost=max_cost,
+        max_tokens=max_tokens,
+        progress=lambda _, done, total: progress("Baseline", done, total),
+    )
     with claimed(folder, MANIFEST, config), contextlib.ExitStack() as stack:
+        journal = stack.enter_context(contextlib.closing(Journal(folder)))
         baseline = None
         if evidence is None:
-            baseline = run(
-                stack.enter_context(base.build()) if base.layers else base.env.name,
-                agent=agent,
-                out=folder / BASELINE,
-                options=None if base.layers else base.env.options,
-                tasks=chosen,
-                rollouts=baseline_rollouts,
-                seed=seed,
-                workers=workers,
-                concurrency=concurrency,
-                model_settings=model_settings,
-                max_cost=max_cost,
-                max_tokens=max_tokens,
-                retry_errors=True,
-                progress=lambda _, done, total: progress("Baseline", done, total),
-            )
-            if baseline.success_rate is None and not baseline.stopped:
-                first_error = next(iter(baseline.error_messages))
-                raise EnvHarnessError(f"Every baseline episode was an error. {first_error}")
-            evidence = _Evidence.of(read_run(folder / BASELINE), base)
-        journal = stack.enter_context(contextlib.closing(Journal(folder)))
-        store = stack.enter_context(RunStore.open(folder / TRIALS, config, retry_errors=True))
+            baseline = _baseline(play_baseline, base, journal)
+            evidence = Evidence.of_baseline(read_run(folder / BASELINE), base.env.name)
+        has_work = len(journal.results) < len(chosen)
+        store = stack.enter_context(RunStore.open(folder / TRIALS, config, retry_errors=has_work))
         earlier_usage = baseline.usage if baseline else Usage()
         rollouts = Rollouts(
             stack.enter_context(executor),
@@ -170,21 +181,30 @@ def rig(
             Budget(max_cost, max_tokens),
             lambda: earlier_usage + journal.usage,
         )
+        linkable = linkable_envs(base.env.name) if model and has_work else []
         rigger = TaskRigger(
-            folder, rollouts, journal, model, sandbox, max_attempts, max_rollouts, on_target
+            folder,
+            rollouts,
+            journal,
+            model,
+            sandbox,
+            max_attempts,
+            max_rollouts,
+            on_target,
+            linkable,
         )
         campaign = Campaign(rigger, executor.slots, progress)
-        if baseline and baseline.stopped:
-            campaign.stopped = baseline.stopped
+        campaign.stopped = baseline.stopped if baseline else None
         campaign.rig([evidence.brief(base, task, task_types[task], goal) for task in chosen])
-    results = campaign.results
+        episodes, errors = _count_trials(folder, journal, len(chosen))
+    results = [journal.results[task] for task in chosen if task in journal.results]
     attempts = [attempt for result in results for attempt in result.attempts]
     return RigResult(
         tasks=len(chosen),
         accepted=sum(result.stack is not None for result in results),
-        episodes=store.tally.outcomes.total() + (baseline.episodes if baseline else 0),
+        episodes=episodes + (baseline.episodes if baseline else 0),
         stacks=[str(folder / result.stack) for result in results if result.stack],
-        errors=store.tally.outcomes[Outcome.ERROR] + (baseline.errors if baseline else 0),
+        errors=errors + (baseline.errors if baseline else 0),
         findings=evidence.targets,
         results=results,
         rejections=dict(Counter(a.rejected.value for a in attempts if a.rejected).most_common()),
@@ -203,59 +223,38 @@ def _base_stack(env: str | Env, split: str | None, options: Mapping[str, Any] | 
     return spec_of(as_env(env)).model_copy(update={"task": None})
 
 
-def _objective(
-    band: tuple[float, float] | None,
-    length: tuple[float, float] | None,
-    function: Callable[[list[Episode]], bool | float] | None,
-) -> Objective:
-    if sum(choice is not None for choice in (band, length, function)) > 1:
-        raise InputError("Give only one of --band, --length and --objective.")
-    if function:
-        return function if isinstance(function, Objective) else UserObjective(function)
-    return LengthBand(*length) if length else SuccessBand(*band or (0.3, 0.7))
-
-
 def _check_sandbox(base: StackSpec, sandbox: str) -> None:
     """Before a design is paid for that could not be run."""
-    if sandbox not in ("process", "docker"):
-        raise unknown("sandbox", sandbox, ("process", "docker"))
     with base.build() as env:
         Rules.from_source(env, "class Nothing(Rules): ...", sandbox).close()
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """The diagnosis, and the episodes that designers will be shown."""
-
-    targets: list[Finding]
-    by_task: dict[str, list[Episode]]
-
-    @staticmethod
-    def of(episodes: Iterable[Episode], base: StackSpec) -> "_Evidence":
-        diagnoser, by_task = Diagnoser(base.env.name), defaultdict[str, list[Episode]](list)
-        # In the order of their ids, so that the number of workers cannot change a result.
-        for episode in sorted(episodes, key=lambda episode: episode.id):
-            diagnoser.add(episode)
-            judged = episode.outcome in (Outcome.SUCCESS, Outcome.FAILURE)
-            if judged and len(by_task[episode.task]) < _EPISODES_KEPT_PER_TASK:
-                by_task[episode.task].append(episode)
-        return _Evidence(targets_among(diagnoser.findings()), dict(by_task))
-
-    def brief(self, base: StackSpec, task: str, task_type: str, objective: Objective) -> Brief:
-        episodes = (
-            self.by_task.get(task)
-            or [group[0] for group in self.by_task.values() if group][:_EPISODES_KEPT_PER_TASK]
-        )
-        ids = {episode.id for episode in episodes}
-        own_first = sorted(self.targets, key=lambda finding: ids.isdisjoint(finding.episodes))
-        return Brief(base, task, task_type, own_first, episodes, objective, earlier=())
+def _plain_episodes(path: str | Path) -> str | Path:
+    """Of a rig, only the baseline: its trials were played under other layers."""
+    is_rig = Path(path, MANIFEST).is_file() and Path(path, BASELINE).is_dir()
+    return Path(path, BASELINE) if is_rig else path
 
 
-def _choose(env: Env, tasks: int | Sequence[str], seed: int, dump: _Evidence | None) -> list[str]:
-    """With a dump, the env's tasks that are in it come first."""
-    sample = choose_tasks(env, tasks, seed)
-    if dump is None or not isinstance(tasks, int):
-        return sample
-    played = sorted(set(env.tasks()).intersection(dump.by_task))
-    random.Random(seed).shuffle(played)
-    return list(dict.fromkeys([*played, *sample]))[:tasks]
+def _baseline(play: Callable[..., RunResult], base: StackSpec, journal: Journal) -> RunResult:
+    """Its errors are played again only until something rests on its diagnosis."""
+    retry_errors = not (journal.results or journal.calls)
+    if base.layers or base.max_steps:
+        with base.build() as env:
+            result = play(env, retry_errors=retry_errors)
+    else:
+        result = play(base.env.name, options=base.env.options, retry_errors=retry_errors)
+    if result.success_rate is None and not result.stopped:
+        first_error = next(iter(result.error_messages))
+        raise EnvHarnessError(f"Every baseline episode was an error. {first_error}")
+    return result
+
+
+def _count_trials(folder: Path, journal: Journal, tasks: int) -> tuple[int, int]:
+    """Episodes and errors. Finished tasks' come from the journal: a resume sets errors aside."""
+    episodes = sum(result.rollouts for result in journal.results.values())
+    errors = sum(result.errors for result in journal.results.values())
+    for episode in read_run(folder / TRIALS) if len(journal.results) < tasks else ():
+        if episode.task not in journal.results:
+            episodes += 1
+            errors += episode.error is not None
+    return episodes, errors

@@ -80,9 +80,12 @@ def test_from_a_run_plays_no_baseline(rigged, tmp_path):
 
 def test_from_a_foreign_dump(test_data, alfworld_data, tmp_path):
     dump = test_data / "dumps/react_text/knowagent_alfworld_llama2-13b_D0.jsonl"
-    agent = "scripted:acted_from_afar=0.3"
+    agent = "scripted:unseen_reference=0.2"
     result = eh.rig("alfworld", agent=agent, out=tmp_path, tasks=2, start_from=dump)
-    assert "acted_from_afar" in [finding.mode for finding in result.findings] and result.accepted
+    assert {"unseen_reference", "acted_from_afar"} <= {finding.mode for finding in result.findings}
+    assert result.accepted
+    # One lost episode in the dump is no reason to begin by easing the task.
+    assert all(r.attempts[0].proposal.component != "head_start" for r in result.results)
     assert result.results[0].task in dump.read_text()
 
 
