@@ -9,8 +9,7 @@ from envharness.core.errors import InputError
 from envharness.core.records import Episode, Finding, Outcome
 from envharness.core.seeds import derive_seed
 from envharness.diagnosis.ranking import Diagnoser
-from envharness.layers.spec import StackSpec
-from envharness.rigger.objectives import Objective
+from envharness.rigger.plan import RigPlan
 from envharness.rigger.records import Brief
 from envharness.rigger.targeting import targets_among
 
@@ -65,8 +64,10 @@ class Evidence:
         sample = {task: by_task[task] for task in sorted(lots, key=lots.__getitem__)}
         return cls(targets_among(diagnoser.findings()), sample, stand_ins)
 
-    def brief(self, base: StackSpec, task: str, task_type: str, objective: Objective) -> Brief:
+    def brief(self, plan: RigPlan, task: str) -> Brief:
         episodes = self.by_task.get(task) or self.stand_ins
         ids = {episode.id for episode in episodes}
         own_first = sorted(self.targets, key=lambda finding: ids.isdisjoint(finding.episodes))
-        return Brief(base, task, task_type, own_first, episodes, objective, earlier=())
+        return Brief(
+            plan.base, task, plan.tasks[task], own_first, episodes, plan.objective, earlier=()
+        )

@@ -8,9 +8,9 @@ from pathlib import Path
 from envharness.core.records import Usage
 from envharness.diagnosis.ranking import find_modes
 from envharness.layers.stack import write_stack
-from envharness.models.chat import Model
 from envharness.rigger.journal import Journal, JournaledModel
 from envharness.rigger.model_designer import ModelDesigner
+from envharness.rigger.plan import RigPlan
 from envharness.rigger.records import Attempt, Brief, Designer, Feedback, Proposal, Rate, TaskResult
 from envharness.rigger.rollouts import Rollouts
 from envharness.rigger.search import SearchDesigner
@@ -21,16 +21,11 @@ STACKS = "stacks"
 
 @dataclass(frozen=True)
 class TaskRigger:
+    plan: RigPlan
     folder: Path
     rollouts: Rollouts
     journal: Journal
-    model: Model | None
-    """The designer's. None: `search`."""
-    sandbox: str
-    max_attempts: int
-    max_rollouts: int
-    on_target: bool
-    linkable: Sequence[str] = ()
+    linkable: Sequence[str]
     """The envs that a model may link to."""
 
     def rig(self, brief: Brief) -> TaskResult:
@@ -38,9 +33,11 @@ class TaskRigger:
             return done
         designer: Designer = SearchDesigner()
         model = None
-        if self.model:
-            model = JournaledModel(self.model, self.journal, brief.task, self.rollouts.check_budget)
-            designer = ModelDesigner(model, self.sandbox, self.linkable)
+        if self.plan.designer:
+            model = JournaledModel(
+                self.plan.designer, self.journal, brief.task, self.rollouts.check_budget
+            )
+            designer = ModelDesigner(model, self.plan.sandbox, self.linkable)
         attempts, trials = self._attempts(designer, brief)
         result = TaskResult(
             task=brief.task,
@@ -62,11 +59,11 @@ class TaskRigger:
         attempts: list[Attempt] = []
         trials: list[Trial] = []
         judged: dict[str, Feedback] = {}
-        rollouts_left, attempts_left = self.max_rollouts, self.max_attempts
+        rollouts_left, attempts_left = self.plan.max_rollouts, self.plan.max_attempts
         with contextlib.closing(designer.proposals(brief)) as proposals:
             proposal = next(proposals, None)
             while proposal:
-                trial = Trial(brief, proposal, self.rollouts, rollouts_left, self.on_target)
+                trial = Trial(brief, proposal, self.rollouts, rollouts_left, self.plan.on_target)
                 if proposal.layers and trial.name in judged:
                     feedback = _repeated(proposal, judged[trial.name])
                 else:
@@ -74,7 +71,7 @@ class TaskRigger:
                     trials.append(trial)
                 attempts.append(feedback.attempt)
                 rollouts_left -= len(trial.played)
-                is_free = self.model and proposal.reused_from
+                is_free = self.plan.designer and proposal.reused_from
                 attempts_left -= 0 if is_free else 1
                 can_go_on = attempts_left > 0 and rollouts_left >= brief.objective.batch
                 if not (feedback.attempt.rejected and can_go_on):
@@ -95,7 +92,7 @@ class TaskRigger:
                 "in_failures": attempt.mode_in_failures,
                 "in_successes": attempt.mode_in_successes,
             },
-            "designer": self.model.name if self.model else "search",
+            "designer": self.plan.designer.name if self.plan.designer else "search",
             "rationale": attempt.proposal.rationale,
             "agent": trial.judged[0].agent,
             "objective": str(brief.objective),

@@ -1,65 +1,34 @@
 """`envrigger rig`: baseline, diagnose, propose, gate, measure, and save what is accepted."""
 
-import contextlib
-import functools
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from envharness.agents.spec import AgentClass, AgentSpec
 from envharness.core.adapter import as_env
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, unknown
+from envharness.core.errors import InputError, unknown
 from envharness.core.progress import Progress, no_progress
-from envharness.core.records import Episode, Finding, Record, Usage
+from envharness.core.records import Episode
 from envharness.dumps.reading import Dump
 from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import spec_of
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
-from envharness.rigger.campaign import Campaign
-from envharness.rigger.estimate import Estimate, estimate
+from envharness.rigger.estimate import estimate
 from envharness.rigger.evidence import Evidence
-from envharness.rigger.journal import Journal
-from envharness.rigger.model_designer import linkable_envs
 from envharness.rigger.objectives import choose_objective
-from envharness.rigger.records import TaskResult
-from envharness.rigger.rollouts import Rollouts
-from envharness.rigger.task_rigger import TaskRigger
+from envharness.rigger.plan import RigPlan
 from envharness.rollouts.executor import Executor
-from envharness.rollouts.folder import claimed
 from envharness.rollouts.sampling import choose_tasks
-from envharness.rollouts.store import RunStore, read_run
 from envharness.rollouts.tally import Budget
 from envharness.workflows.arguments import at_least_one, named_env
-from envharness.workflows.run import RunResult, run
+from envharness.workflows.rig_stages import BASELINE, MANIFEST, TRIALS, RigResult, RigStages
 
-MANIFEST, BASELINE, TRIALS = "rig.json", "baseline", "trials"
+__all__ = ["BASELINE", "MANIFEST", "TRIALS", "RigResult", "rig"]
+
 _SANDBOXES = ("process", "docker")
-
-
-class RigResult(Record):
-    tasks: int
-    accepted: int = 0
-    episodes: int = 0
-    """Every rollout of the agent, the baseline's included."""
-    stacks: list[str] = Field(default_factory=list)
-    errors: int = 0
-    findings: list[Finding] = Field(default_factory=list)
-    """The modes that it aimed at."""
-    results: list[TaskResult] = Field(default_factory=list)
-    rejections: dict[str, int] = Field(default_factory=dict)
-    usage: dict[str, Usage] = Field(default_factory=dict)
-    """By role: "agent" and "designer"."""
-    unfinished: dict[str, str] = Field(default_factory=dict)
-    """Tasks that an outage cut short, and why. The same command tries them again."""
-    stopped: str | None = None
-    estimate: Estimate | None = None
-    out: str
 
 
 def rig(
@@ -115,7 +84,7 @@ def rig(
         raise unknown("sandbox", sandbox, _SANDBOXES)
     if success and not start_from:
         raise InputError("--success says how to read a dump, so it goes with --from.")
-    executor, folder = Executor(workers, concurrency), Path(out)
+    Executor(workers, concurrency).close()  # It refuses bad counts.
     with base.build() as built:
         player.check(built)
         chosen, evidence = choose_tasks(built, tasks, seed), None
@@ -127,92 +96,32 @@ def rig(
             evidence = Evidence.of_dump(dump, base.env.name, wanted, len(chosen), seed)
             if isinstance(tasks, int):  # The env's tasks that are in the dump come first.
                 chosen = list(dict.fromkeys([*evidence.by_task, *chosen]))[:tasks]
-        task_types = {task: built.task_type(task) for task in chosen}
         if dry_run:
             first_rollouts = 0 if start_from else baseline_rollouts
             guess = estimate(
                 built, chosen, player, model, first_rollouts, max_rollouts, max_attempts
             )
             return RigResult(tasks=len(chosen), estimate=guess, out=str(out))
+        plan = RigPlan(
+            base=base,
+            tasks={task: built.task_type(task) for task in chosen},
+            agent=player,
+            designer=model,
+            sandbox=sandbox,
+            start_from=start_from,
+            success=success,
+            objective=goal,
+            on_target=on_target,
+            baseline_rollouts=baseline_rollouts,
+            max_attempts=max_attempts,
+            max_rollouts=max_rollouts,
+            seed=seed,
+        )
     if model:
         _check_sandbox(base, sandbox)
-    config = {
-        "base": base.data(),
-        **player.config(),
-        "designer": model.settings.behaviour() | {"model": designer} if model else designer,
-        "from": start_from and str(Path(start_from).resolve()),
-        "success": success,
-        "objective": str(goal),
-        "on_target": on_target,
-        "tasks": chosen,
-        "baseline_rollouts": baseline_rollouts,
-        "max_attempts": max_attempts,
-        "max_rollouts": max_rollouts,
-        "seed": seed,
-    }
-    play_baseline = functools.partial(
-        run,
-        agent=agent,
-        out=folder / BASELINE,
-        tasks=chosen,
-        rollouts=baseline_rollouts,
-        seed=seed,
-        workers=workers,
-        concurrency=concurrency,
-        model_settings=model_settings,
-        max_cost=max_cost,
-        max_tokens=max_tokens,
-        progress=lambda _, done, total: progress("Baseline", done, total),
-    )
-    with claimed(folder, MANIFEST, config), contextlib.ExitStack() as stack:
-        journal = stack.enter_context(contextlib.closing(Journal(folder)))
-        baseline = None
-        if evidence is None:
-            baseline = _baseline(play_baseline, base, journal)
-            evidence = Evidence.of_baseline(read_run(folder / BASELINE), base.env.name)
-        has_work = len(journal.results) < len(chosen)
-        store = stack.enter_context(RunStore.open(folder / TRIALS, config, retry_errors=has_work))
-        earlier_usage = baseline.usage if baseline else Usage()
-        rollouts = Rollouts(
-            stack.enter_context(executor),
-            store,
-            player.shared_by(workers),
-            seed,
-            Budget(max_cost, max_tokens),
-            lambda: earlier_usage + journal.usage,
-        )
-        linkable = linkable_envs(base.env.name) if model and has_work else []
-        rigger = TaskRigger(
-            folder,
-            rollouts,
-            journal,
-            model,
-            sandbox,
-            max_attempts,
-            max_rollouts,
-            on_target,
-            linkable,
-        )
-        campaign = Campaign(rigger, executor.slots, progress)
-        campaign.stopped = baseline.stopped if baseline else None
-        campaign.rig([evidence.brief(base, task, task_types[task], goal) for task in chosen])
-        episodes, errors = _count_trials(folder, journal, len(chosen))
-    results = [journal.results[task] for task in chosen if task in journal.results]
-    attempts = [attempt for result in results for attempt in result.attempts]
-    return RigResult(
-        tasks=len(chosen),
-        accepted=sum(result.stack is not None for result in results),
-        episodes=episodes + (baseline.episodes if baseline else 0),
-        stacks=[str(folder / result.stack) for result in results if result.stack],
-        errors=errors + (baseline.errors if baseline else 0),
-        findings=evidence.targets,
-        results=results,
-        rejections=dict(Counter(a.rejected.value for a in attempts if a.rejected).most_common()),
-        usage={"agent": earlier_usage + store.tally.usage, "designer": journal.usage},
-        unfinished=campaign.unfinished,
-        stopped=campaign.stopped,
-        out=str(out),
-    )
+    budget = Budget(max_cost, max_tokens)
+    stages = RigStages(plan, agent, Path(out), workers, concurrency, budget, progress)
+    return stages.carry_out(evidence)
 
 
 def _base_stack(env: str | Env, split: str | None, options: Mapping[str, Any] | None) -> StackSpec:
@@ -233,28 +142,3 @@ def _plain_episodes(path: str | Path) -> str | Path:
     """Of a rig, only the baseline: its trials were played under other layers."""
     is_rig = Path(path, MANIFEST).is_file() and Path(path, BASELINE).is_dir()
     return Path(path, BASELINE) if is_rig else path
-
-
-def _baseline(play: Callable[..., RunResult], base: StackSpec, journal: Journal) -> RunResult:
-    """Its errors are played again only until something rests on its diagnosis."""
-    retry_errors = not (journal.results or journal.calls)
-    if base.layers or base.max_steps:
-        with base.build() as env:
-            result = play(env, retry_errors=retry_errors)
-    else:
-        result = play(base.env.name, options=base.env.options, retry_errors=retry_errors)
-    if result.success_rate is None and not result.stopped:
-        first_error = next(iter(result.error_messages))
-        raise EnvHarnessError(f"Every baseline episode was an error. {first_error}")
-    return result
-
-
-def _count_trials(folder: Path, journal: Journal, tasks: int) -> tuple[int, int]:
-    """Episodes and errors. Finished tasks' come from the journal: a resume sets errors aside."""
-    episodes = sum(result.rollouts for result in journal.results.values())
-    errors = sum(result.errors for result in journal.results.values())
-    for episode in read_run(folder / TRIALS) if len(journal.results) < tasks else ():
-        if episode.task not in journal.results:
-            episodes += 1
-            errors += episode.error is not None
-    return episodes, errors
