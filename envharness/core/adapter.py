@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from envharness.core.env import Env
+from envharness.core.env import Env, check_methods
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Observation, Score, Step
 
@@ -17,6 +17,7 @@ def as_env(thing: Any) -> Env:
     score, and for a step either text, `(text, reward, done)` or Gymnasium's tuple.
     """
     if isinstance(thing, Env):
+        check_methods(thing)
         return thing
     if isinstance(thing, type):
         raise InputError(f"{thing.__name__} is a class. Pass an instance: {thing.__name__}().")
@@ -40,12 +41,14 @@ class ObjectEnv(Env):
         self.wrapped = wrapped
         for name in ("max_steps", "no_effect_text", "state_doc"):
             setattr(self, name, getattr(wrapped, name, getattr(self, name)))
-        self._reset_takes = set(inspect.signature(wrapped.reset).parameters)
+        for name in ("solve", "answers"):
+            if callable(ability := getattr(wrapped, name, None)):
+                setattr(self, name, ability)
+        self._reset_takes = dict(inspect.signature(wrapped.reset).parameters)
 
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
         self.task = self.resolve_task(task)
-        args = [self.task] if self._reset_takes - {"seed", "options", "kwargs"} else []
-        kwargs = {"seed": seed} if self._reset_takes & {"seed", "kwargs"} else {}
+        args, kwargs = _reset_arguments(self._reset_takes, self.task, seed)
         first = self.wrapped.reset(*args, **kwargs)
         if isinstance(first, tuple):
             first = first[0]
@@ -77,8 +80,8 @@ class ObjectEnv(Env):
         score = self.wrapped.score()
         if isinstance(score, Score):
             return score
-        if isinstance(score, bool):
-            return Score(success=score)
+        if isinstance(score, bool) or str(getattr(score, "dtype", "")) == "bool":  # Or NumPy's.
+            return Score(success=bool(score))
         if isinstance(score, dict):
             return Score.model_validate(score)
         raise InputError(
@@ -87,6 +90,9 @@ class ObjectEnv(Env):
         )
 
     def tasks(self) -> list[str]:
+        listed = getattr(self.wrapped, "tasks", None)
+        if isinstance(listed, list | tuple | dict) and all(isinstance(t, str) for t in listed):
+            return list(listed) or super().tasks()
         return list(self._optional("tasks", super().tasks()))
 
     def task_type(self, task: str) -> str:
@@ -104,6 +110,21 @@ class ObjectEnv(Env):
 
     def __repr__(self) -> str:
         return f"as_env({type(self.wrapped).__name__})"
+
+
+def _reset_arguments(
+    parameters: dict[str, inspect.Parameter], task: str, seed: int
+) -> tuple[list[Any], dict[str, Any]]:
+    """The seed goes to `seed`, and the task to `task` or else to the first other parameter."""
+    named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
+    takes_seed = "seed" in named or len(named) < len(parameters)
+    kwargs: dict[str, Any] = {"seed": seed} if takes_seed else {}
+    if not (others := [name for name in named if name not in ("seed", "options")]):
+        return [], kwargs
+    taker = parameters["task" if "task" in others else others[0]]
+    if taker.kind in (taker.POSITIONAL_ONLY, taker.VAR_POSITIONAL):
+        return [task], kwargs
+    return [], {taker.name: task, **kwargs}
 
 
 def _observation(seen: Any) -> Observation:

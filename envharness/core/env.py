@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
+from envharness.core.errors import InputError
 from envharness.core.records import Action, Observation, Score, Step
+
+_METHODS = ("reset", "step", "observe", "score", "tasks", "task_type", "close")
 
 
 class Env(ABC):
@@ -69,7 +73,28 @@ class Env(ABC):
 
     def resolve_task(self, task: str | None) -> str:
         """The task that `reset(task)` means."""
-        return self.task or self.tasks()[0] if task is None else task
+        if task is None and not (task := self._task_id):
+            if not (known := self.tasks()):
+                raise InputError(f"{self!r} has no tasks.")
+            return known[0]
+        return task
+
+    _given_task: str | None = None
+
+    @property
+    def _task_id(self) -> str | None:
+        """`task`, unless the env keeps something of its own under that name."""
+        task = self.task
+        is_id = isinstance(task, str) and (task == self._given_task or task in self.tasks())
+        return task if is_id else self._given_task
+
+    @_task_id.setter
+    def _task_id(self, task: str | None) -> None:
+        held = self.task
+        if held is None or (isinstance(held, str) and held != task and held == self._task_id):
+            with contextlib.suppress(AttributeError):  # It is a read-only property.
+                self.task = task
+        self._given_task = task
 
     def count_step(self) -> bool:
         """Spend one step of the budget. True if it was the last."""
@@ -96,6 +121,24 @@ class Env(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def state_reader(env: Env) -> Callable[[], dict[str, Any]]:
+    """`env.state`. An attribute of that name may hold answers, so Rules never get it."""
+    if callable(read := env.state):
+        return read
+    defined = (vars(cls).get("state") for cls in type(env).__mro__)
+    return functools.partial(next(filter(callable, defined)), env)
+
+
+def check_methods(env: Env) -> None:
+    """Refuse an env in which an attribute hides a method."""
+    for name in _METHODS:
+        if not callable(value := getattr(env, name)):
+            raise InputError(
+                f"{type(env).__name__}.{name} is of type {type(value).__name__}, and hides the "
+                f"method {name}() that every env has. Give the attribute another name."
+            )
+
+
 def _accepting_strings(step: Callable[..., Step]) -> Callable[..., Step]:
     @functools.wraps(step)
     def coerced(self: Env, action: Action | str) -> Step:
@@ -118,7 +161,10 @@ class Layer(Env):
     steps_taken = _forwarded("steps_taken")
     no_effect_text = _forwarded("no_effect_text")
     state_doc = _forwarded("state_doc")
-    task = _forwarded("task")
+    task = _forwarded("_task_id")
+    _task_id: Any = property(
+        lambda layer: layer.task, lambda layer, task: setattr(layer, "task", task)
+    )
 
     def __init__(self, env: Any) -> None:
         from envharness.core.adapter import as_env  # The adapter is itself an Env.
@@ -146,7 +192,7 @@ class Layer(Env):
         return self.inner.task_type(task)
 
     def state(self) -> dict[str, Any]:
-        return self.inner.state()
+        return state_reader(self.inner)()
 
     def count_step(self) -> bool:
         return self.inner.count_step()

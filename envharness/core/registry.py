@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from envharness.core.adapter import as_env
+from envharness.core.adapter import REQUIRED_METHODS, as_env
 from envharness.core.env import Env
 from envharness.core.errors import InputError, describe, unknown
 
@@ -48,7 +48,9 @@ def env_factory(name: str) -> EnvFactory:
 def make(name: str, **options: Any) -> Env:
     """Build an env by name."""
     factory = env_factory(name)
-    signature = inspect.signature(factory)
+    if missing := sorted(getattr(factory, "__abstractmethods__", ())):
+        raise InputError(f"Cannot build the env {name!r}: it must define {', '.join(missing)}.")
+    signature = _signature(factory)
     try:
         signature.bind(**options)
     except TypeError as error:
@@ -60,17 +62,41 @@ def make(name: str, **options: Any) -> Env:
     return env
 
 
-def env_spec(env: Env) -> dict[str, Any]:
-    """The name and options that build a base env again."""
+def _signature(factory: EnvFactory) -> inspect.Signature:
+    """Of an `Env`, that of its `__init__`, since its `__new__` takes anything."""
+    if not (isinstance(factory, type) and issubclass(factory, Env)):
+        return inspect.signature(factory)
+    if factory.__init__ is object.__init__:
+        return inspect.Signature()
+    return inspect.signature(functools.partial(factory.__init__, None))
+
+
+def env_name(env: Env) -> str:
+    """The name that `make` knows a base env by."""
     if made := vars(env).get("_made_as"):
-        return {"name": made[0], **made[1]}
+        return str(made[0])
     cls = type(env)
     path = f"{cls.__module__}:{cls.__qualname__}"
     names = [name for name, factory in _registered.items() if factory is cls]
     names += [name for name, target in _installed().items() if target == path]
+    return names[0] if names else path
+
+
+def env_spec(env: Env) -> dict[str, Any]:
+    """The name and options that build a base env again."""
+    if made := vars(env).get("_made_as"):
+        return {"name": made[0], **made[1]}
     args, kwargs = env._built_with
-    positional = dict(zip(inspect.signature(cls).parameters, args, strict=False))
-    return {"name": names[0] if names else path, **positional, **kwargs}
+    parameters = _signature(type(env)).parameters.values()
+    keywords = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(args) > len(keywords):
+        raise InputError(f"Cannot save {env!r}: pass its arguments by keyword.")
+    options = dict(zip(keywords, args, strict=False)) | kwargs
+    if "name" in options:
+        raise InputError(
+            f"Cannot save {env!r}: in a stack file, `name` is the env's. Rename that argument."
+        )
+    return {"name": env_name(env), **options}
 
 
 def is_known(name: str) -> bool:
@@ -79,7 +105,7 @@ def is_known(name: str) -> bool:
     if not colon or name in _registered:
         return True
     found = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
-    return isinstance(found, type) and issubclass(found, Env)
+    return isinstance(found, type) and all(hasattr(found, method) for method in REQUIRED_METHODS)
 
 
 def import_named(path: str) -> EnvFactory:

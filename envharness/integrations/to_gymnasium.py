@@ -35,7 +35,7 @@ class AnyText(gymnasium.spaces.Text):
 
 class ExportedEnv(gymnasium.Env[str, str]):
     def __init__(self, stack: Env) -> None:
-        self.stack, self._own_task = stack, stack.task
+        self.stack, self._own_task = stack, stack._task_id
         self.observation_space, self.action_space = AnyText(), AnyText()
         self._steps = 0
 

@@ -34,7 +34,8 @@ def _needs_commands(build: Callable[[Env, float], Layers]) -> Callable[[Env, flo
 
 def _plan(env: Env) -> list[Action]:
     base = env.unwrapped
-    return (base.solve() if isinstance(base, Solvable) else None) or []
+    plan = base.solve() if isinstance(base, Solvable) else None
+    return [Action.of(action) for action in plan or []]
 
 
 def _main_verb(env: Env) -> str | None:
@@ -72,7 +73,7 @@ def _head_start(env: Env, strength: float) -> Layers:
 
 
 def _detour(env: Env, strength: float) -> Layers:
-    rng, walked = random.Random(derive_seed("detour", env.task)), []
+    rng, walked = random.Random(derive_seed("detour", env._task_id)), []
     for _ in range(round(1 + 11 * strength)):
         by_verb: dict[str, list[str]] = {}
         commands = env.observe().commands or []

@@ -7,8 +7,9 @@ import difflib
 import inspect
 import random
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
@@ -49,6 +50,18 @@ class Hooks(Protocol):
     def close(self) -> None: ...
 
 
+class _Unknown:
+    """An attribute of the env's. A hook may use its name, but must not read a false default."""
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None:
+            return self
+        raise RuntimeError(
+            "hooks cannot read the env's task, steps or limits; read their `state` argument, or "
+            "keep a count that on_reset starts"
+        )
+
+
 class OutOfReach(Env):
     """Stands where the env would be on the instance that hooks run on."""
 
@@ -62,6 +75,19 @@ class OutOfReach(Env):
     observe: Callable[..., Observation] = _refuse
     score: Callable[..., Score] = _refuse
     state: Callable[..., dict[str, Any]] = _refuse
+    max_steps: Any = _Unknown()
+    steps_taken: Any = _Unknown()
+    _task_id: Any = _Unknown()
+
+
+def takes_env(cls: Any, params: dict[str, Any]) -> bool:
+    """Whether `__init__` starts with the env, rather than with a parameter or with nothing."""
+    init = inspect.unwrap(cls.__init__)
+    code = init.__code__
+    if code.co_argcount < 2:
+        return bool(code.co_flags & inspect.CO_VARARGS)
+    first, has_default = code.co_varnames[1], len(init.__defaults__ or ()) >= code.co_argcount - 1
+    return "env" in first or first == "inner" or not (has_default or first in params)
 
 
 class LocalHooks:
@@ -110,12 +136,16 @@ class LocalHooks:
 
     def _new_instance(self, seed: int) -> Any:
         args, params = copy.deepcopy((self._args, self._params))
-        instance = self._cls(OutOfReach(), *args, **params)
+        instance: Any = object.__new__(self._cls)
+        env, rng = OutOfReach(), random.Random(seed)
+        vars(instance).update(inner=env, params=params, rng=rng)
         for key, value in self._members.items():
             # A list on the class would carry one episode's state into the next.
-            if isinstance(value, list | dict | set) and not key.startswith("__"):
+            if isinstance(value, list | dict | set | deque) and not key.startswith("__"):
                 vars(instance).setdefault(key, copy.deepcopy(value))
-        instance.rng = random.Random(seed)
+        if "__init__" in self._members:
+            instance.__init__(*((env, *args) if takes_env(self._cls, params) else ()), **params)
+            instance.rng = rng
         return instance
 
     def _modify_transition(self, action: Action, step: Step, state: State) -> Step:
@@ -209,7 +239,7 @@ def _private_action(action: Action) -> Action:
 
 def _check_members(name: str, members: dict[str, Any], base: type) -> None:
     """Refuse a method that would never run, or that would replace the layer's own machinery."""
-    used = {used_name for code in _own_code(members) for used_name in code.co_names}
+    used = _names_used(members)
     for key, member in members.items():
         if key.startswith("__") or key == "_abc_impl":
             continue
@@ -222,8 +252,9 @@ def _check_members(name: str, members: dict[str, Any], base: type) -> None:
                 f"helpers of their own: {', '.join(HOOKS)}."
             )
         elif inspect.isfunction(member) and key not in used:
-            nearest = difflib.get_close_matches(key, HOOKS, n=1)
-            if nearest or not key.startswith("_"):
+            may_be_helper = key.startswith("_") or "getattr" in used
+            nearest = difflib.get_close_matches(key, HOOKS, 1, 0.8 if may_be_helper else 0.6)
+            if nearest or not may_be_helper:
                 hint = f"Did you mean {nearest[0]}?" if nearest else ""
                 raise RulesError(
                     f"{name}.{key} is not a hook, and no hook calls it ({place}). "
@@ -251,9 +282,23 @@ def _takes_exactly(function: Any, count: int) -> bool:
     return function.__code__.co_argcount == count and not function.__code__.co_kwonlyargcount
 
 
+def _names_used(members: dict[str, Any]) -> set[str]:
+    """By the methods, and by the functions beside the class that they call."""
+    used = {name for code in _own_code(members) for name in code.co_names}
+    beside = {name: f.__globals__.get(name) for f in _functions(members) for name in used}
+    return used.union(*(code.co_names for code in _own_code(beside)))
+
+
+def _functions(members: dict[str, Any]) -> Iterator[FunctionType]:
+    for member in members.values():
+        for holder in ("__func__", "fget", "func", "__wrapped__"):
+            member = getattr(member, holder, member) if member is not None else None
+        if inspect.isfunction(member):
+            yield inspect.unwrap(member)
+
+
 def _own_code(members: dict[str, Any]) -> Iterator[CodeType]:
-    functions = (getattr(m, "__func__", getattr(m, "fget", m)) for m in members.values())
-    pending = [inspect.unwrap(f).__code__ for f in functions if inspect.isfunction(f)]
+    pending = [function.__code__ for function in _functions(members)]
     while pending:
         yield (code := pending.pop())
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]

@@ -24,8 +24,8 @@ class Link(Layer):
     ) -> None:
         super().__init__(first)
         self.first, self.second = self.inner, as_env(second)
-        self.task = self.first.task
-        self.second_task = self.second.task if task is None else task
+        self.task = self.first._task_id
+        self.second_task = self.second._task_id if task is None else task
         self.keep_going = keep_going
         self._built_with = ((self.first, self.second, self.second_task), {"keep_going": keep_going})
         self._step_cap: int | None = None

@@ -34,7 +34,7 @@ class Recipe:
             cls,
             tuple(_as_recipe(value) for value in args),
             {key: _as_recipe(value) for key, value in kwargs.items()},
-            env.task,
+            env._task_id,
             env.max_steps,
             made_as,
         )
@@ -44,7 +44,7 @@ class Recipe:
         env = as_env(self.cls(*args, **{key: _built(value) for key, value in self.kwargs.items()}))
         if self.made_as:
             vars(env)["_made_as"] = self.made_as
-        env.task = self.task
+        env._task_id = self.task
         if env.max_steps != self.max_steps:
             env.max_steps = self.max_steps
         return env

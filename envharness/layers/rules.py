@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import random
-from typing import Any
+from typing import Any, Self
 
-from envharness.core.env import Layer
-from envharness.core.errors import EnvHarnessError
+from envharness.core.env import Layer, state_reader
+from envharness.core.errors import EnvHarnessError, RulesError
 from envharness.core.records import Action, Blocked, Intervention, Observation, Step
 from envharness.core.seeds import derive_seed
 from envharness.layers.edits import assembled
-from envharness.layers.hooks import Hooks, LocalHooks, OutOfReach
+from envharness.layers.hooks import Hooks, LocalHooks, OutOfReach, takes_env
+
+_UNUSED_RNG = random.Random(0)
+"""For a subclass's `__init__` to draw from on the layer itself, where no hook runs."""
 
 
 class Rules(Layer):
@@ -22,14 +25,27 @@ class Rules(Layer):
 
     rng: random.Random
 
-    def __init__(self, env: Any, /, **params: Any) -> None:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        if args and not takes_env(cls, kwargs):
+            raise RulesError(
+                f"{cls.__name__}.__init__ must take `env` first, and pass it to super().__init__. "
+                "Or leave it out: read self.params, and set up state in on_reset(self, state)."
+            )
+        rules = super().__new__(cls)
+        rules._built_with = (args, kwargs)
+        rules.rng = _UNUSED_RNG
+        return rules
+
+    def __init__(self, env: Any = None, /, **params: Any) -> None:
+        if isinstance(getattr(self, "inner", None), OutOfReach):  # The instance for an episode.
+            self.params: dict[str, Any] = {**self.params, **params}
+            return
         super().__init__(env)
         self.params = params
-        if not isinstance(env, OutOfReach):
-            self._hooks = self._load_hooks()
-            self._seen: Observation | None = None
-            self._unfiltered: Observation | None = None
-            self._overreach: set[str] = set()
+        self._hooks = self._load_hooks()
+        self._seen: Observation | None = None
+        self._unfiltered: Observation | None = None
+        self._overreach: set[str] = set()
 
     def on_reset(self, state: dict[str, Any]) -> None:
         """Set up this episode's own state."""
@@ -78,13 +94,14 @@ class Rules(Layer):
         self._unfiltered = super().reset(task, seed)
         # The depth keeps two copies of one class in a stack from drawing the same numbers.
         own_seed = derive_seed("rules", self.task, seed, _rules_below(self))
-        self._seen = self._hooks.start(own_seed, self._unfiltered, self.inner.state)
+        self._read_state = state_reader(self.inner)
+        self._seen = self._hooks.start(own_seed, self._unfiltered, self._read_state)
         return self._seen
 
     def step(self, action: Action | str) -> Step:
         self.observe()
         proposed = Action.of(action)
-        allowed = self._hooks.before(proposed, self.inner.state)
+        allowed = self._hooks.before(proposed, self._read_state)
         if isinstance(allowed, Blocked):
             executed, real = None, self._blocked_step(allowed)
         else:
@@ -92,7 +109,7 @@ class Rules(Layer):
             self._unfiltered = real.observation
         intervention = real.intervention
         shown = real.model_copy(update={"intervention": None}) if intervention else real
-        edited = self._hooks.after(executed, shown, self.inner.state)
+        edited = self._hooks.after(executed, shown, self._read_state)
         self._seen = edited.observation
         if edited is real and executed is proposed:
             return real

@@ -2,6 +2,8 @@
 
 import io
 import linecache
+import sys
+import textwrap
 import traceback
 from typing import Any
 
@@ -15,12 +17,15 @@ PREDEFINED = {cls.__name__: cls for cls in (Rules, Action, Blocked, Observation,
 
 def execute_source(source: str, filename: str = "<rules>") -> type[Rules]:
     """The one Rules subclass that `source` defines."""
+    source = source.removeprefix("\ufeff")
+    if source.lstrip("\r\n").startswith((" ", "\t")):  # From a string in an indented block.
+        source = textwrap.dedent(source)
     # So that tracebacks can quote the line at fault.
     lines = io.StringIO(source, newline=None).readlines()
     linecache.cache[filename] = (len(source), None, lines, filename)
-    namespace: dict[str, Any] = {"__name__": MODULE, **PREDEFINED}
+    namespace: dict[str, Any] = {"__name__": MODULE, "eh": sys.modules["envharness"], **PREDEFINED}
     try:
-        exec(compile(source.removeprefix("\ufeff"), filename, "exec", dont_inherit=True), namespace)
+        exec(compile(source, filename, "exec", dont_inherit=True), namespace)
     except SyntaxError as error:
         line = (error.text or "").strip()
         raise RulesError(

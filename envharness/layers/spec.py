@@ -20,6 +20,7 @@ from envharness.core.env import Env
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Record
 from envharness.core.registry import EnvFactory, env_factory, is_known, make, register
+from envharness.core.text import shortened
 from envharness.layers.library import ComponentRules
 from envharness.layers.link import Link
 from envharness.layers.rules import Rules
@@ -66,7 +67,8 @@ class EnvSpec(Record):
         if not is_known(self.name):
             raise InputError(
                 f"The stack names the env {self.name!r}, and a stack never imports code. If you "
-                f"trust that module, import it first, or pass --import {self.name.split(':')[0]}."
+                f"trust that module, import it first, or pass --import {self.name.split(':')[0]}. "
+                "A function must also be registered, with envharness.register."
             )
         return make(self.name, **self.options)
 
@@ -110,9 +112,9 @@ class PartSpec(Record):
     def build(self) -> Env:
         env = self.env.build()
         try:
-            if self.max_steps:
+            if self.max_steps and self.max_steps != env.max_steps:
                 env.max_steps = self.max_steps
-            env.task = self.task
+            env._task_id = self.task
             for layer in self.layers:
                 env = layer.wrap(env)
         except BaseException:
@@ -151,7 +153,7 @@ class LayerSpec(Record):
     def __str__(self) -> str:
         if self.rules:
             params = ", ".join(f"{key}={value}" for key, value in self.rules.params.items())
-            return f"{self.rules.use or 'rules'}({params})"
+            return f"{self.rules.use or 'rules'}({shortened(params, 120)})"
         if self.link:
             return f"link({self.link.env.name})"
         return f"setup({len(self.setup or [])} actions)"

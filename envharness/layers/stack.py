@@ -89,7 +89,7 @@ def spec_of(env: Env) -> StackSpec:
 
 
 def _part(env: Env) -> dict[str, Any]:
-    task, layers = env.task, []
+    task, layers = env._task_id, []
     while isinstance(env, Layer) and "_made_as" not in vars(env):
         layers.append(_layer(env))
         env = env.first if isinstance(env, Link) else env.inner

@@ -8,7 +8,7 @@ from typing import Any
 
 from envharness.agents.baselines import RandomAgent, ReplayAgent
 from envharness.core.adapter import as_env
-from envharness.core.env import Env
+from envharness.core.env import Env, check_methods, state_reader
 from envharness.core.errors import EnvHarnessError, InputError, describe
 from envharness.core.protocols import Solvable
 from envharness.core.records import Action, Episode, Observation, Score, Step
@@ -33,7 +33,7 @@ class _Broken(Exception):
 def check_env(env: Any, *, tasks: int = 2) -> None:
     """Play a few episodes of the first `tasks` tasks, and raise an error with every problem."""
     env = as_env(env)
-    own_task = env.task
+    own_task = env._task_id
     problems: dict[str, str] = {}
     try:
         for kind, message in _problems(env, tasks):
@@ -46,7 +46,7 @@ def check_env(env: Any, *, tasks: int = 2) -> None:
         problems["raises"] = f"It raised {describe(error)}"
         raise EnvCheckError(env, list(problems.values())) from error
     finally:
-        env.task = own_task
+        env._task_id = own_task
     if problems:
         raise EnvCheckError(env, list(problems.values()))
 
@@ -57,7 +57,7 @@ def _problems(env: Env, count: int) -> Iterator[tuple[str, str]]:
         raise _Broken("tasks() must return a list of different strings, and at least one.")
     if env.tasks() != ids:
         yield "tasks", "tasks() gave two different lists. Task ids and their order must be stable."
-    chosen = [env.task] if env.task else ids[:count]
+    chosen = [env._task_id] if env._task_id else ids[:count]
     with contextlib.ExitStack() as stack:
         twins = [stack.enter_context(twin) for twin in _unused_twins(env, 2)]
         for task in chosen:
@@ -78,6 +78,10 @@ def _unused_twins(env: Env, count: int) -> list[Env]:
 
 def _interface(env: Env, task: str) -> Iterator[tuple[str, str]]:
     seen = _expect(env.reset(task, seed=0), Observation, "reset()")
+    try:
+        check_methods(env.unwrapped)
+    except InputError as error:
+        raise _Broken(str(error)) from None
     if _expect(env.score(), Score, "score()").success:
         yield "won", f"The task {task!r} is won straight after reset(), before any action."
     agent = RandomAgent(seed=0)
@@ -111,11 +115,11 @@ def _expect(value: Any, kind: type, method: str) -> Any:
 
 
 def _state(env: Env) -> Iterator[tuple[str, str]]:
-    state = _expect(env.state(), dict, "state()")
+    state = _expect(state_reader(env)(), dict, "state()")
     if flaw := _not_plain(state, "state()"):
         yield "plain", f"The state is not plain data: {flaw} It must cross to a sandbox as JSON."
         return
-    again = env.state()
+    again = state_reader(env)()
     if _containers(state).keys() & _containers(again).keys():
         yield "shared", "state() hands out the env's own lists or dicts. Return copies of them."
     elif again != state:

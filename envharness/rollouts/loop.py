@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any
 
-from envharness.core.env import Env
+from pydantic import ValidationError
+
+from envharness.core.env import Env, check_methods
 from envharness.core.errors import EnvHarnessError, InputError, ProviderError, describe
 from envharness.core.protocols import Agent
 from envharness.core.records import (
@@ -70,20 +72,29 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
     except InputError:
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, TypeError):
+            check_methods(env)
+            check_methods(env.unwrapped)
         source = error.source if isinstance(error, EnvHarnessError) else None
         result["error"] = Fault(source=source or running, message=without_secrets(describe(error)))
         result["ending"] = Ending.ERROR
         if isinstance(error, ProviderError):
             usage += error.usage
-    return Episode(
-        **result,
-        id=f"{task}#{seed}",
-        task=task or "",
-        seed=seed,
-        turns=turns,
-        usage=usage,
-        seconds=time.perf_counter() - started,
-    )
+    try:
+        return Episode(
+            **result,
+            id=f"{task}#{seed}",
+            task=task or "",
+            seed=seed,
+            turns=turns,
+            usage=usage,
+            seconds=time.perf_counter() - started,
+        )
+    except ValidationError as error:
+        raise InputError(
+            f"Cannot record an episode of {env!r}: {describe(error)}. An Env returns Observation, "
+            "Step and Score records, and its task ids are strings. envharness.check_env tests that."
+        ) from None
 
 
 def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:

@@ -15,6 +15,8 @@ def choose_tasks(env: Env, tasks: int | Sequence[str] | None, seed: int) -> list
     known = env.tasks()
     if not known:
         raise InputError(f"{env!r} has no tasks.")
+    if not all(isinstance(task, str) for task in known) or len(set(known)) < len(known):
+        raise InputError(f"The task ids of {env!r} must be different strings. Correct its tasks().")
     if tasks is None:
         return known
     if not isinstance(tasks, int):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from envharness.core.errors import InputError
-from envharness.core.registry import env_factory
+from envharness.core.registry import env_factory, is_known, register
 from envharness.layers.spec import EnvSpec, StackSpec
 
 
@@ -15,7 +15,9 @@ def at_least_one(**counts: int | None) -> None:
 
 
 def named_env(name: str, split: str | None, options: Mapping[str, Any] | None) -> StackSpec:
-    env_factory(name)  # The user named it, so importing it is their wish, unlike a stack file's.
+    factory = env_factory(name)  # The user named it, so running it is their wish.
+    if not is_known(name):
+        register(name, factory)
     return with_options(StackSpec(env=EnvSpec(name=name)), split, options)
 
 

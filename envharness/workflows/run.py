@@ -17,7 +17,7 @@ from envharness.core.env import Env
 from envharness.core.errors import InputError, RulesError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Outcome, Record, Usage
-from envharness.core.registry import env_spec
+from envharness.core.registry import env_name
 from envharness.layers.link import base_envs
 from envharness.layers.recipe import Recipe
 from envharness.layers.spec import StackSpec
@@ -108,6 +108,7 @@ def run(
     if (env is None) == (stack is None):
         raise InputError("Name an env, such as migration, or give --stack, but not both.")
     at_least_one(rollouts=rollouts, max_steps=max_steps)
+    budget = Budget(max_cost, max_tokens)
     executor = Executor(workers, concurrency)
     player = AgentSpec.parse(agent, model_settings)
     caveats: list[str] = []
@@ -133,7 +134,6 @@ def run(
         RunStore.open(Path(out), config, retry_errors=retry_errors) as store,
         recording_skills(Path(out), player) as record_skills,
     ):
-        budget = Budget(max_cost, max_tokens)
         unplayed = (job for job in jobs if not store.had(job.id))
         affordable = itertools.takewhile(
             lambda _: not budget.exhausted_by(store.tally.usage), unplayed
@@ -179,11 +179,11 @@ def _line_up(
     max_steps: int | None,
 ) -> _Lineup:
     if isinstance(source, Env):
-        build, pinned = Recipe.of(source).build, None if tasks else source.task
-        env_name, description = env_spec(base_envs(source)[0])["name"], _described(source)
+        build, pinned = Recipe.of(source).build, None if tasks else source._task_id
+        base, description = env_name(base_envs(source)[0]), _described(source)
     else:
         build, pinned = source.builder(), source.task
-        env_name, description = source.env.name, source.bare().data()
+        base, description = source.env.name, source.bare().data()
     try:
         with build() as built:
             agent.check(built)
@@ -192,7 +192,7 @@ def _line_up(
         raise InputError(f"In the stack {name}: {error}" if name else str(error)) from None
     if pinned and tasks is not None and not isinstance(tasks, int) and pinned not in tasks:
         chosen = []
-    return _Lineup(Parcel(World(build, env_name, name, max_steps)), chosen, description)
+    return _Lineup(Parcel(World(build, base, name, max_steps)), chosen, description)
 
 
 def _described(env: Env) -> dict[str, Any]:
