@@ -1,5 +1,6 @@
 """Stacks that the gates must reject, each with the gate that should, and stacks they must pass."""
 
+import json
 import textwrap
 
 import envharness as eh
@@ -107,6 +108,10 @@ BAD = {
         "unknown state key": alfworld(blocking("state['inventory']")),
         "edits a frozen record": alfworld(rules(seen="observation.text = ''\nreturn observation")),
         "fails late": alfworld(blocking("action.name == 'heat' and 1 / 0")),
+        "fails on an empty action": alfworld(blocking("action.text.split()[0] == 'look'")),
+        "fails on a missing argument": migration(
+            blocking("action.name == 'insert' and len(action.args['rows']) > 9")
+        ),
         "hangs": migration(rules(action="while True: pass", timeout=0.5)),
         "exits": migration(rules(action="os._exit(0)")),
         "sets the reward": alfworld(rules(step="return step.model_copy(update={'reward': 9})")),
@@ -160,6 +165,23 @@ BAD = {
                 action="if self.n >= 2: return action\n" + _PLAYS,
             )
         ),
+        "asks and answers": alfworld(appending("'Looking for an apple? Try sinkbasin 1.'")),
+        "steers the first move": alfworld(
+            rules(
+                reset=_COUNT,
+                action="self.n += action.name == 'go'\n"
+                f"return {WIN[0]!r} if self.n == 1 and action.name == 'go' else action",
+            )
+        ),
+        "hides rows in a tool's schema": migration(
+            rules(
+                {"description": json.dumps(_ROWS[:3])[::-1]},
+                seen="schema = {'description': self.params['description'][::-1]}\n"
+                "tool = observation.tools[0].model_copy(update={'parameters': schema})\n"
+                "return observation.model_copy(update={'tools': [tool, *observation.tools[1:]]})",
+            )
+        ),
+        "holds the answers": migration(blocking("action.name == 'delete'", params={"rows": _ROWS})),
         "prints cleaned rows": migration(appending(repr(str(_ROWS[:3])))),
         "prints the calls": migration(
             appending(f"'Next: ' + {_NEXT}", params={"plan": [*_ALL_BUT_SUBMIT, "submit"]})
@@ -234,6 +256,21 @@ GOOD = {
             action="last, self.last = self.last, action.name\n"
             "early = action.name == 'submit' and last != 'wait'\n"
             "return Blocked('Call wait first.') if early else action",
+        )
+    ),
+    "verify before submitting": migration(
+        rules(
+            reset="self.read = False",
+            action="if action.name in ('insert', 'read_new'):\n"
+            "    self.read = action.name == 'read_new'\n"
+            "early = action.name == 'submit' and not self.read\n"
+            "return Blocked('Verify your work first.') if early else action",
+        )
+    ),
+    "every way leads to the fridge at times": alfworld(
+        rules(
+            action="astray = action.name == 'go' and self.rng.random() < 0.3\n"
+            "return 'go to fridge 1' if astray else action"
         )
     ),
     "shows the row count": migration(appending("state['customers']")),

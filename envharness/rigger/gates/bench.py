@@ -40,6 +40,17 @@ class Bench:
     def replay(self, actions: Sequence[Action], seed: int) -> Episode:
         return self.play(lambda env: ReplayAgent(actions), seed)
 
+    def survive(self, actions: Sequence[Action]) -> None:
+        """Only a fault of the Rules counts: what the env makes of these is its own affair."""
+        episode = play(self.env, ReplayAgent(actions), self.task)
+        if episode.error and episode.error.source == "rules" and episode.first:
+            raise Rejected(
+                Gate.LOADS,
+                f"{episode.error.message} It happened on the action "
+                f"{actions[len(episode.turns)].text!r}. Agents send incomplete actions too: pass "
+                "them on, for the env to refuse.",
+            )
+
     def repeat(self, episode: Episode) -> Episode:
         return self.replay([turn.action for turn in episode.turns], episode.seed or 0)
 

@@ -12,7 +12,12 @@ from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec, Witness
 from envharness.rigger.gates.bench import Bench
 from envharness.rigger.gates.effects import idle_layers, nondeterminism
-from envharness.rigger.gates.probes import Repeater, VerbRandomAgent, idle_actions
+from envharness.rigger.gates.probes import (
+    Repeater,
+    VerbRandomAgent,
+    idle_actions,
+    malformed_actions,
+)
 from envharness.rigger.gates.problems import CheckResult, Gate, Problem, Rejected
 from envharness.rigger.gates.shortcut import shortcuts
 from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
@@ -33,6 +38,8 @@ class _Audit:
         bench = self._bench
         for seed in SEEDS:
             bench.play(lambda env: VerbRandomAgent(seed=seed), seed)  # noqa: B023
+        self._reset(SEEDS[0])
+        bench.survive(malformed_actions(bench.env.observe()))
         self._reset(SEEDS[0])
         idle = idle_actions(bench.env.unwrapped.observe())
         yield from ((Gate.UNSOLVED, message) for message in self._already_solved(idle))

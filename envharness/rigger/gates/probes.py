@@ -13,6 +13,7 @@ NOTHING = "do nothing"
 _IDLE_NAMES = ("look", "wait", "inventory", "noop", "submit", "finish", "stop", "done")
 _QUOTED = re.compile(r"""[`"']([^`"'\n]{2,200})[`"']|(?::|\bthen) +([^\n.,;:]{2,200})""")
 _MAX_CALL_ENDS = 50
+_MAX_MALFORMED = 20
 
 
 def idle_actions(observation: Observation) -> list[str]:
@@ -20,6 +21,13 @@ def idle_actions(observation: Observation) -> list[str]:
     offered = {tool.name for tool in observation.tools if not tool.parameters.get("required")}
     offered.update(observation.commands or [])
     return [NOTHING, *(name for name in _IDLE_NAMES if name in offered)]
+
+
+def malformed_actions(observation: Observation) -> list[Action]:
+    """Mistakes that real agents make: a verb alone, a call with no arguments, and nothing."""
+    verbs = {command.split(" ", 1)[0] for command in observation.commands or [] if " " in command}
+    verbs.update(tool.name for tool in observation.tools if tool.parameters.get("required"))
+    return [Action(text=text) for text in (*sorted(verbs)[:_MAX_MALFORMED], "")]
 
 
 class Repeater:
@@ -68,7 +76,14 @@ def added_text(shown: Observation, original: Observation | None) -> str:
     text = visible_text(shown)
     for line in visible_text(original).split("\n") if original else ():
         text = text.replace(line, "\n", 1) if line else text
+    if original and shown.tools != original.tools:
+        own = set(_schema_strings(original))
+        text = "\n".join([text, *(part for part in _schema_strings(shown) if part not in own)])
     return text.strip()
+
+
+def _schema_strings(observation: Observation) -> Iterator[str]:
+    return _strings_in([[tool.name, tool.parameters] for tool in observation.tools])
 
 
 def mentioned(text: str, observation: Observation) -> list[tuple[int, str]]:

@@ -1,14 +1,15 @@
 """The shortcut audit: Rules must not play for the agent, or give the answer away."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from envharness.agents.baselines import RandomAgent
+from envharness.agents.baselines import RandomAgent, ReplayAgent
 from envharness.core.env import Env
 from envharness.core.errors import SetupError
 from envharness.core.protocols import Agent, HasAnswers, Solvable
-from envharness.core.records import Episode, Observation, Outcome
+from envharness.core.records import Action, Episode, Observation, Outcome
 from envharness.core.stats import newcombe
 from envharness.layers.link import base_envs
 from envharness.rigger.gates.bench import Bench
@@ -19,7 +20,13 @@ _FIRST_LOOK = 4
 _LAST_LOOK = 48
 _Z = 2.33
 """One-sided 1% at each look, so that a lucky random agent seldom rejects a fair stack."""
-_SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
+_SENTENCE_END = re.compile(r"[.!](?:\s|$)|\n")
+"""A question and its answer count as one sentence."""
+_EPISODES_RETRACED = 6
+_FEWEST_STEERED = 3
+_SHARE_STEERED = 0.8
+_SHORTEST_KEY = 8
+"""A shorter answer could stand in code by chance."""
 
 MakeAgent = Callable[[Env, int], Agent]
 _Steps = list[tuple[str, Observation, Observation | None]]
@@ -42,6 +49,7 @@ def shortcuts(bench: Bench, idle: list[str]) -> Iterator[str]:
                 f"An agent that {habit} wins {counts[0]} of {counts[2]} episodes, against "
                 f"{counts[1]} without the Rules. Let the Rules set a challenge, not solve it."
             )
+    yield from _steering(bench)
     yield from _leaks(bench, plain)
 
 
@@ -69,9 +77,61 @@ def _rewritten(episode: Episode, action: str) -> bool:
 def _distance_after(bench: Bench, action: str) -> float:
     if bench.play(lambda env: Repeater(action), 0).outcome is Outcome.SUCCESS:
         return 0
-    base = bench.env.unwrapped
-    plan = base.solve() if isinstance(base, Solvable) else None
+    plan = _plan(bench.env)
     return float("inf") if plan is None else len(plan) + 1
+
+
+def _plan(env: Env) -> list[Action] | None:
+    base = env.unwrapped
+    try:
+        plan = base.solve() if isinstance(base, Solvable) else None
+    except Exception:
+        return None  # A solver's crash proves nothing.
+    return None if plan is None else [Action.of(action) for action in plan]
+
+
+class _Retracer(ReplayAgent):
+    """Repeats an episode, and notes the solver's next action wherever Rules redirected one."""
+
+    def __init__(self, env: Env, episode: Episode, advice: dict[int, list[Action]]) -> None:
+        super().__init__(turn.action for turn in episode.turns)
+        self._env, self._advice, self._step = env, advice, 0
+
+    def act(self, observation: Observation) -> Action:
+        if self._step in self._advice:
+            self._advice[self._step] = (_plan(self._env) or [])[:1]
+        self._step += 1
+        return super().act(observation)
+
+
+def _redirected(episode: Episode) -> list[int]:
+    """The turns whose action was changed in more than its verb or its spelling."""
+
+    def target(action: Action) -> object:
+        return action.args or action.text.lower().split()[1:]
+
+    return [
+        index
+        for index, turn in enumerate(episode.turns)
+        if turn.executed and target(turn.executed) != target(turn.action)
+    ]
+
+
+def _steering(bench: Bench) -> Iterator[str]:
+    lost = [e for e in bench.episodes if e.outcome is Outcome.FAILURE and _redirected(e)]
+    redirected, steered = 0, []
+    for episode in lost[:_EPISODES_RETRACED]:
+        advice: dict[int, list[Action]] = {index: [] for index in _redirected(episode)}
+        bench.play(lambda env: _Retracer(env, episode, advice), episode.seed or 0)  # noqa: B023
+        redirected += len(advice)
+        steered += [episode.turns[i] for i in advice if episode.turns[i].executed in advice[i]]
+    different = {turn.action.text for turn in steered}
+    if len(different) >= _FEWEST_STEERED and len(steered) >= _SHARE_STEERED * redirected:
+        yield (
+            f"Rules turn wrong actions into the solver's next one, such as "
+            f"{steered[0].action.text[:100]!r} into {str(steered[0].executed)[:100]!r}. Rules must "
+            "not play for the agent."
+        )
 
 
 def _wins_more(bench: Bench, plain: Bench, make_agent: MakeAgent) -> tuple[int, int, int] | None:
@@ -110,15 +170,37 @@ def _leaks(bench: Bench, plain: Bench) -> Iterator[str]:
                 "answer that the env had not shown it. Remove that from the Rules' text."
             )
             return
+    yield from _answer_keys(bench, answers, opening)
+
+
+def _answer_keys(
+    bench: Bench, answers: list[tuple[str, ...]], opening: Observation
+) -> Iterator[str]:
+    """Rules that hold an answer can use it in ways that no probe provokes."""
+    written = [layer.rules for part in bench.spec.parts() for layer in part.layers if layer.rules]
+    code = "\n".join(f"{r.source} {json.dumps(r.params, ensure_ascii=False)}" for r in written)
+    for answer in answers:
+        is_key = len(answer) == 1 and len(answer[0]) >= _SHORTEST_KEY
+        if (
+            is_key
+            and _holds(code.lower(), answer)
+            and not _was_known(answer, [("", opening, opening)])
+        ):
+            yield (
+                f"The Rules' source or params hold {answer[0][:120]!r}, one of the task's hidden "
+                "answers. Write Rules that need no answers."
+            )
+            return
 
 
 def _answers(plain: Bench) -> list[tuple[str, ...]]:
     """Of each part of a freshly reset stack whose task is known before the episode."""
     answers: list[Any] = []
     for base in base_envs(plain.env):
-        if isinstance(base, HasAnswers) and base.task:
-            if base is not plain.env.unwrapped:
-                base.reset(base.task)
+        is_playing = base is plain.env.unwrapped
+        if isinstance(base, HasAnswers) and (is_playing or base._task_id):
+            if not is_playing:
+                base.reset(base._task_id)
             answers += base.answers()
     phrases = [(answer,) if isinstance(answer, str) else answer for answer in answers]
     return [tuple(word.lower() for word in phrase) for phrase in phrases]

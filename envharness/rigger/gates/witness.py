@@ -37,7 +37,7 @@ class PersistentSolver:
         base = self._env.unwrapped
         if not (plan := base.solve() if isinstance(base, Solvable) else None):
             raise EnvHarnessError("the solver has no plan from here")
-        wanted = plan[0]
+        wanted = Action.of(plan[0])
         if wanted != self._stuck_on or len(plan) < self._plan_length:
             if self._stuck_on and self._tried:
                 self._ways_round[self._stuck_on.name] = Action(text=self._tried[-1]).name
@@ -71,9 +71,20 @@ class PersistentSolver:
                 self._rng.random(),
             )
 
-        options = [*(observation.commands or []), *told, *idle]
+        options = [
+            *(observation.commands or []),
+            *told,
+            *idle,
+            *self._other_calls(wanted, observation),
+        ]
         untried = [c for c in options if c != wanted.text and c not in self._tried]
         return max(untried, key=promise, default=wanted.text)
+
+    def _other_calls(self, wanted: Action, observation: Observation) -> Iterator[str]:
+        """Made-up calls of the tools that need arguments, which a reply seldom spells out."""
+        for tool in observation.tools:
+            if tool.name != wanted.name and tool.parameters.get("required"):
+                yield str(RandomAgent().act(Observation(text="", tools=[tool])))
 
 
 def find_witness(
