@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
@@ -40,6 +41,9 @@ def perform(
     except (EnvHarnessError, ValidationError, OSError) as error:
         is_bad_input = isinstance(error, InputError | SandboxError | ValidationError)
         _fail(describe(error), 2 if is_bad_input else 1, as_json)
+    except Exception as error:  # A bug, most often in the user's own env, whose place they need.
+        print(printable(without_secrets(traceback.format_exc())), end="", file=sys.stderr)
+        _fail(describe(error), 1, as_json)
     if as_json:
         print(json.dumps(result.model_dump(mode="json", fallback=str)))
     else:

@@ -1,6 +1,7 @@
 """The Rules that we ship in components/. They are trusted, so they run in process."""
 
 import functools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ def check_params(name: str, params: dict[str, Any]) -> dict[str, Any]:
                 f"The {name} parameter {key!r} must be a {kind.__name__}, such as "
                 f"{defaults[key]!r}, not {value!r}."
             )
+        if type(value) is float and not math.isfinite(value):
+            raise InputError(f"The {name} parameter {key!r} must be a finite number, not {value}.")
     return {**defaults, **params}
 
 

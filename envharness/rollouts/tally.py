@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from envharness.core.errors import InputError
 from envharness.core.records import Outcome, Usage
 from envharness.rollouts.jobs import Played
 
@@ -43,6 +44,11 @@ class Budget:
 
     max_cost: float | None = None
     max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        for flag, limit in (("--max-cost", self.max_cost), ("--max-tokens", self.max_tokens)):
+            if limit is not None and not limit >= 0:  # NaN too, which would never be reached.
+                raise InputError(f"{flag} must be 0 or more, not {limit}.")
 
     def exhausted_by(self, spent: Usage) -> str | None:
         """Why no more may be spent, or None."""

@@ -49,7 +49,7 @@ class WorkerProcess:
         context = multiprocess.get_context("spawn")  # Forking would copy other threads' locks.
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(far_end,))
-        with _starting, _main_module_hidden():
+        with _starting, _main_module_hidden(), _interrupts_held():
             self._process.start()
         far_end.close()
         try:
@@ -92,8 +92,26 @@ def _main_module_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker inherits this, so Ctrl-C cannot break into its imports."""
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocess import resource_tracker
+
+    resource_tracker.ensure_running()  # Starting it would release the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.closing(Player()) as player, contextlib.suppress(EOFError, OSError):
         pipe.send_bytes(b"ready")

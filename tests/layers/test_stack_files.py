@@ -199,3 +199,11 @@ def test_every_component_is_documented():
     for name in {*component_names(), *(component.name for component in GENERAL_COMPONENTS)}:
         assert f"`{name}`" in table
     assert all(component_class(name).__doc__ for name in component_names())
+
+
+@pytest.mark.parametrize("rate", [".nan", ".inf"])
+def test_a_component_refuses_a_number_that_is_not_finite(tmp_path, rate):
+    layer = f"rules: {{use: flaky_actions, params: {{rate: {rate}}}}}"
+    (tmp_path / "s.yaml").write_text(f"version: 1\nenv: migration\nlayers:\n- {layer}\n")
+    with pytest.raises(eh.InputError, match="finite"):
+        eh.load(tmp_path / "s.yaml")

@@ -182,3 +182,30 @@ def test_verify_replays_setup_on_the_official_engine(tmp_path, alfworld_data):
     eh.run(eh.Setup(env, env.solve()[:1]), agent="solver", out=tmp_path)
     result = eh.verify(tmp_path)
     assert result.ok and result.episodes == 1 and "textworld" in result.engines[0]
+
+
+@pytest.mark.parametrize("limit", [-1, float("nan")])
+def test_a_budget_that_is_no_amount_is_refused(tmp_path, limit):
+    with pytest.raises(eh.InputError, match="must be 0 or more"):
+        eh.run(Corridor(), agent=Always, max_cost=limit, out=tmp_path)
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_starting(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "if '--multiprocessing-fork' in sys.orig_argv:\n"
+        "    os.kill(os.getpid(), signal.SIGINT)\n"
+    )
+    command = [sys.executable, "-m", "envharness", "run", "migration", "--agent", "solver"]
+    command += ["--tasks", "2", "--workers", "2", "--out", tmp_path / "run"]
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "KeyboardInterrupt" not in done.stderr, done.stderr
+
+
+def test_an_env_that_cannot_be_built_still_gives_one_json_object(tmp_path):
+    (tmp_path / "mine.py").write_text("def build():\n    raise RuntimeError('no database')\n")
+    command = [sys.executable, "-m", "envharness", "run", "mine:build", "--agent", "random"]
+    done = subprocess.run([*command, "--out", "r", "--json"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)) == (1, {"error": "RuntimeError: no database"})
+    assert b'mine.py", line 2' in done.stderr
