@@ -18,6 +18,8 @@ _MAX_PAIRS = 8
 _TOKENS_PER_EPISODE = 1200
 _TOKENS_FOR_INSTRUCTIONS = 300
 MIN_TOKEN_BUDGET = 1000
+# A small model whose message ends in data goes on copying the data.
+_REQUEST = 'Now name the causes. Reply with one JSON object, with the key "causes".'
 
 
 class _Citation(BaseModel):
@@ -65,7 +67,7 @@ class ModelReader:
         modes = [finding.mode for finding in known if finding.kind == "cause"]
         messages = [
             {"role": "system", "content": render("diagnosis/prompts/reading.j2", known=modes)},
-            {"role": "user", "content": f"<episodes>\n{as_data(shown)}\n</episodes>"},
+            {"role": "user", "content": f"<episodes>\n{as_data(shown)}\n</episodes>\n\n{_REQUEST}"},
         ]
         reading, usage = ask(self._model, messages, _Reading)
         citable = {(e["episode"], step["step"]) for e in shown for step in e["steps"]}
