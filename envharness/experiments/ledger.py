@@ -65,8 +65,10 @@ class Ledger:
         """A stage counts its own spending, so its limits are what all the others have left."""
         others, budget = self._total(without=self._key(place)), self._budget
         return {
-            "max_cost": None if budget.max_cost is None else budget.max_cost - others.cost,
-            "max_tokens": None if budget.max_tokens is None else budget.max_tokens - others.tokens,
+            "max_cost": None if budget.max_cost is None else max(0, budget.max_cost - others.cost),
+            "max_tokens": None
+            if budget.max_tokens is None
+            else max(0, budget.max_tokens - others.tokens),
         }
 
     def record(self, place: Path, stage: Stage) -> Stage:
