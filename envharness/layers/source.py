@@ -27,10 +27,8 @@ def execute_source(source: str, filename: str = "<rules>") -> type[Rules]:
     try:
         exec(compile(source, filename, "exec", dont_inherit=True), namespace)
     except SyntaxError as error:
-        line = (error.text or "").strip()
-        raise RulesError(
-            f"The Rules source does not compile: {error.msg} (line {error.lineno}: {line})"
-        ) from None
+        place = f" (line {error.lineno}: {(error.text or '').strip()})" if error.lineno else ""
+        raise RulesError(f"The Rules source does not compile: {error.msg}{place}") from None
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == filename]
         place = f" (line {frames[-1].lineno}: {frames[-1].line})" if frames else ""

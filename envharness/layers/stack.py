@@ -71,7 +71,7 @@ def _inline_rules_files(part: Any, folder: Path) -> None:
         rules = layer.get("rules")
         if isinstance(rules, dict) and "file" in rules and not rules.keys() & {"source", "use"}:
             file = folder / str(rules.pop("file")).replace("\\", "/")
-            if file.suffix != ".py" or not file.is_file():
+            if file.suffix.lower() != ".py" or not file.is_file():
                 raise InputError(
                     f"The stack's Rules file, {file}, is not a .py file that exists. Its path is "
                     "relative to the stack file."

@@ -207,3 +207,10 @@ def test_a_component_refuses_a_number_that_is_not_finite(tmp_path, rate):
     (tmp_path / "s.yaml").write_text(f"version: 1\nenv: migration\nlayers:\n- {layer}\n")
     with pytest.raises(eh.InputError, match="finite"):
         eh.load(tmp_path / "s.yaml")
+
+
+def test_a_rules_file_may_have_a_capital_suffix(tmp_path):
+    (tmp_path / "R.PY").write_text("class Loud(Rules): ...")
+    (tmp_path / "s.yaml").write_text("version: 1\nenv: migration\nlayers: [rules: {file: R.PY}]")
+    with eh.load(tmp_path / "s.yaml") as env:
+        assert repr(env).startswith("Loud(")
