@@ -239,7 +239,6 @@ def _private_action(action: Action) -> Action:
 
 def _check_members(name: str, members: dict[str, Any], base: type) -> None:
     """Refuse a method that would never run, or that would replace the layer's own machinery."""
-    used = _names_used(members)
     for key, member in members.items():
         if key.startswith("__") or key == "_abc_impl":
             continue
@@ -251,7 +250,7 @@ def _check_members(name: str, members: dict[str, Any], base: type) -> None:
                 f"{name}.{key} is reserved ({place}). Rules may define only these hooks, and "
                 f"helpers of their own: {', '.join(HOOKS)}."
             )
-        elif inspect.isfunction(member) and key not in used:
+        elif inspect.isfunction(member) and key not in (used := _names_used(members)):
             may_be_helper = key.startswith("_") or "getattr" in used
             nearest = difflib.get_close_matches(key, HOOKS, 1, 0.8 if may_be_helper else 0.6)
             if nearest or not may_be_helper:
