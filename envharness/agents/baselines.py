@@ -9,6 +9,7 @@ from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
 from envharness.core.records import Action, Observation
 from envharness.core.seeds import derive_seed
+from envharness.core.solving import plan_for
 
 
 class RandomAgent:
@@ -54,7 +55,7 @@ class SolverAgent:
         base = self._env.unwrapped
         if not isinstance(base, Solvable):
             raise InputError(f"{base!r} has no solver. Choose another agent.")
-        plan = base.solve()
+        plan = plan_for(base)
         return plan[0] if plan else ""
 
 

@@ -24,6 +24,7 @@ def rig(
         Option("--from", metavar="PATH", help="A run or a dump, in place of a baseline."),
     ] = None,
     success: flag.Success = None,
+    field: flag.Fields = None,
     band: Annotated[
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="The success rate to aim for. Default: 0.3 0.7."),
@@ -63,6 +64,9 @@ def rig(
     retries: flag.Retries = MODEL_DEFAULTS.retries,
     rpm: flag.Rpm = None,
     price: flag.Price = None,
+    designer_price: Annotated[
+        tuple[float, float] | None, Option(metavar="IN OUT", help="Default: --price.")
+    ] = None,
     max_cost: flag.MaxCost = None,
     max_tokens: flag.MaxTokens = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the cost.")] = False,
@@ -79,6 +83,7 @@ def rig(
             designer=designer,
             start_from=start_from,
             success=success,
+            fields=flag.pairs("--field", field) or None,
             band=band,
             length=length,
             objective=import_named(objective) if objective else None,
@@ -95,7 +100,11 @@ def rig(
             concurrency=concurrency,
             model_settings=flag.model_settings(flags),
             designer_settings=flag.model_settings(
-                {**flags, "api_base": designer_api_base or api_base}
+                {
+                    **flags,
+                    "api_base": designer_api_base or api_base,
+                    "price": designer_price or price,
+                }
             ),
             max_cost=max_cost,
             max_tokens=max_tokens,

@@ -61,7 +61,9 @@ def _run_rate(result: RunResult) -> str:
 def _by_type(types: Mapping[str, Mapping[Outcome, int]]) -> list[str]:
     outcomes = (Outcome.SUCCESS, Outcome.FAILURE, Outcome.ERROR)
     rows = [
-        (name or "(other)", _rate(*(n.get(o, 0) for o in outcomes))) for name, n in types.items()
+        (name or "(other)", _rate(*(n.get(o, 0) for o in outcomes)))
+        for name, n in types.items()
+        if n.keys() & outcomes
     ]
     return table(rows) if 1 < len(rows) <= _ROWS_SHOWN else []
 

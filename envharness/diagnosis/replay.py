@@ -1,8 +1,9 @@
 """Replays an episode on its task, to find where it stopped getting closer to the goal."""
 
 from envharness.core.env import Env
-from envharness.core.protocols import ReplaysDumps, Solvable
+from envharness.core.protocols import ReplaysDumps
 from envharness.core.records import Action, Episode, Outcome, Record
+from envharness.core.solving import plan_for
 from envharness.core.text import shortened
 
 
@@ -18,8 +19,8 @@ class Stall(Record):
 
 
 class Replayer:
-    def __init__(self, env: Env, solver: Solvable) -> None:
-        self._env, self._solve = env, solver.solve
+    def __init__(self, env: Env) -> None:
+        self._env = env
         self._tasks: set[str] | None = None
         self.replayed = self.diverged = 0
         self.stalls: list[Stall] = []
@@ -28,7 +29,7 @@ class Replayer:
         if episode.error or not episode.turns or not self._start(episode):
             return
         measuring = episode.outcome is not Outcome.SUCCESS
-        best, best_after = self._solve() if measuring else None, 0
+        best, best_after = plan_for(self._env) if measuring else None, 0
         for number, turn in enumerate(episode.turns, 1):
             if (action := turn.executed) is None:
                 continue
@@ -38,7 +39,7 @@ class Replayer:
             if step.refused != turn.refused and not turn.intervention:
                 self.diverged += 1
                 return
-            plan = self._solve() if best and not step.refused else None
+            plan = plan_for(self._env) if best and not step.refused else None
             if best and plan is not None and len(plan) < len(best):
                 best, best_after = plan, number
             if step.terminated:

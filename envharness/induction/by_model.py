@@ -60,6 +60,9 @@ class Induced:
     stopped: str | None = None
 
 
+_REQUEST = 'Now write the skills. Reply with one JSON object, with the key "skills".'
+
+
 def _instructions(pairing: str) -> str:
     return render("induction/prompts/induce.j2", pairing=pairing, most=SKILLS_PER_LESSON)
 
@@ -68,7 +71,7 @@ def prompt_for(lesson: Lesson) -> list[Message]:
     shown = without_secrets(as_data([example.transcript for example in lesson.examples]))
     return [
         {"role": "system", "content": _instructions(lesson.pairing)},
-        {"role": "user", "content": f"<episodes>\n{shown}\n</episodes>"},
+        {"role": "user", "content": f"<episodes>\n{shown}\n</episodes>\n\n{_REQUEST}"},
     ]
 
 

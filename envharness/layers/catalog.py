@@ -8,10 +8,11 @@ from typing import Any
 
 from envharness.core.env import Env
 from envharness.core.errors import InputError
-from envharness.core.protocols import Component, HasComponents, Solvable
+from envharness.core.protocols import Component, HasComponents
 from envharness.core.records import Action
 from envharness.core.registry import env_factory, env_spec, is_known
 from envharness.core.seeds import derive_seed
+from envharness.core.solving import SolverTimeout, plan_for
 
 Layers = list[dict[str, Any]] | None
 
@@ -33,9 +34,10 @@ def _needs_commands(build: Callable[[Env, float], Layers]) -> Callable[[Env, flo
 
 
 def _plan(env: Env) -> list[Action]:
-    base = env.unwrapped
-    plan = base.solve() if isinstance(base, Solvable) else None
-    return [Action.of(action) for action in plan or []]
+    try:
+        return plan_for(env) or []
+    except SolverTimeout:
+        return []
 
 
 def _main_verb(env: Env) -> str | None:

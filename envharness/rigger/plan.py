@@ -21,6 +21,7 @@ class RigPlan:
     sandbox: str
     start_from: str | Path | None
     success: str | None
+    fields: dict[str, str]
     objective: Objective
     on_target: bool
     baseline_rollouts: int
@@ -37,6 +38,7 @@ class RigPlan:
             "designer": model.settings.behaviour() | {"model": model.name} if model else "search",
             "from": self.start_from and str(Path(self.start_from).resolve()),
             "success": self.success,
+            "fields": self.fields,
             "objective": str(self.objective),
             "on_target": self.on_target,
             "tasks": list(self.tasks),

@@ -10,7 +10,7 @@ from envharness.core.records import Episode, Outcome
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
 from envharness.rigger.gates.check import run_gates
-from envharness.rigger.gates.problems import Gate, Rejected
+from envharness.rigger.gates.problems import Gate, GatesCouldNotRun, Rejected
 from envharness.rigger.gates.variants import without_rules
 from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
 from envharness.rigger.objectives import Verdict
@@ -83,8 +83,8 @@ class Trial:
             result = run_gates(self.spec, [self._brief.task], known)
         except InputError as error:  # Such as a Link to an env whose data is missing.
             raise _Rejection(Gate.LOADS, str(error)) from None
-        except EnvHarnessError as error:
-            if not str(error).startswith("The gates could not run: env:"):
+        except GatesCouldNotRun as error:
+            if error.fault.source != "env":
                 raise
             run_gates(self._plain, [self._brief.task], known)  # Raises if the env breaks anyway.
             raise _Rejection(Reason.ERRORS, str(error)) from None

@@ -12,6 +12,7 @@ from envharness.core.env import Env, check_methods, state_reader
 from envharness.core.errors import EnvHarnessError, InputError, describe
 from envharness.core.protocols import Solvable
 from envharness.core.records import Action, Episode, Observation, Score, Step
+from envharness.core.solving import plan_for
 from envharness.layers.recipe import Recipe
 from envharness.rollouts.compare import first_difference
 from envharness.rollouts.loop import play
@@ -185,7 +186,7 @@ def _solver(env: Env, task: str) -> Iterator[tuple[str, str]]:
     if not isinstance(env, Solvable):
         return
     env.reset(task, seed=0)
-    for action in env.solve() or []:
+    for action in plan_for(env) or []:
         env.step(action)
     if not env.score().success:
         yield "solver", f"The plan from solve() does not win the task {task!r}."

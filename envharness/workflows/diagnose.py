@@ -50,7 +50,7 @@ def diagnose(
     reader = ModelReader(ChatModel(model, model_settings), model_tokens) if model else None
     diagnoser, shelf = Diagnoser(env), EpisodeShelf() if html else None
     with make(env, **options or {}) if env else contextlib.nullcontext() as base:
-        replayer = Replayer(base, base) if base and isinstance(base, Solvable) else None
+        replayer = Replayer(base) if base and isinstance(base, Solvable) else None
         for count, episode in enumerate(map(diagnoser.expertise.with_task_type, dump), 1):
             marks = diagnoser.add(episode)
             if replayer:

@@ -39,6 +39,7 @@ def rig(
     designer: str = "search",
     start_from: str | Path | None = None,
     success: str | None = None,
+    fields: Mapping[str, str] | None = None,
     band: tuple[float, float] | None = None,
     length: tuple[float, float] | None = None,
     objective: Callable[[list[Episode]], bool | float] | None = None,
@@ -82,8 +83,8 @@ def rig(
         )
     if sandbox not in _SANDBOXES:
         raise unknown("sandbox", sandbox, _SANDBOXES)
-    if success and not start_from:
-        raise InputError("--success says how to read a dump, so it goes with --from.")
+    if (success or fields) and not start_from:
+        raise InputError("--success and --field say how to read a dump, so each goes with --from.")
     Executor(workers, concurrency).close()  # It refuses bad counts.
     with base.build() as built:
         player.check(built)
@@ -92,7 +93,7 @@ def rig(
             raise InputError("`tasks` is empty. Give a number, or at least one task's id.")
         if start_from:
             wanted = set(built.tasks() if isinstance(tasks, int) else chosen)
-            dump = Dump([_plain_episodes(start_from)], success=success)
+            dump = Dump([_plain_episodes(start_from)], success=success, fields=fields)
             evidence = Evidence.of_dump(dump, base.env.name, wanted, len(chosen), seed)
             if isinstance(tasks, int):  # The env's tasks that are in the dump come first.
                 chosen = list(dict.fromkeys([*evidence.by_task, *chosen]))[:tasks]
@@ -110,6 +111,7 @@ def rig(
             sandbox=sandbox,
             start_from=start_from,
             success=success,
+            fields=dict(fields or {}),
             objective=goal,
             on_target=on_target,
             baseline_rollouts=baseline_rollouts,

@@ -1,4 +1,7 @@
+import contextlib
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -86,3 +89,19 @@ def test_a_saved_witness_that_does_not_win_proves_nothing(saved):
     for steps, ok in ((12, True), (11, False)):
         witness = {"task": "a", "actions": ["right"] * steps}
         assert eh.check(saved({**stack, "witness": witness})).ok is ok
+
+
+class HangingSolver(Corridor):
+    def solve(self):
+        while True:
+            with contextlib.suppress(Exception):
+                time.sleep(0.01)
+
+
+@pytest.mark.parametrize("in_a_thread", [False, True])
+def test_a_solver_that_never_returns_proves_nothing(monkeypatch, in_a_thread):
+    monkeypatch.setattr("envharness.core.solving.SOLVER_SECONDS", 0.2)
+    stack = eh.Setup(HangingSolver(13), ["right"])
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(eh.check, stack).result(60) if in_a_thread else eh.check(stack)
+    assert result.solvable == "not_proven" and "no answer in 0.2 s" in result.problems[0].message

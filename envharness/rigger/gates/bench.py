@@ -5,11 +5,11 @@ from typing import Self
 
 from envharness.agents.baselines import ReplayAgent
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, RulesError
+from envharness.core.errors import RulesError
 from envharness.core.protocols import Agent
 from envharness.core.records import Action, Episode
 from envharness.layers.spec import StackSpec
-from envharness.rigger.gates.problems import Gate, Rejected
+from envharness.rigger.gates.problems import Gate, GatesCouldNotRun, Rejected
 from envharness.rollouts.loop import play
 
 
@@ -33,7 +33,7 @@ class Bench:
             if fault.source == "rules":
                 raise Rejected(Gate.LOADS, f"{fault.message} {_context(episode)}")
             if fault.source != "agent":
-                raise EnvHarnessError(f"The gates could not run: {fault.source}: {fault.message}")
+                raise GatesCouldNotRun(fault)
         self.episodes.append(episode)
         return episode
 

@@ -7,6 +7,7 @@ from envharness.core.env import Env, Layer
 from envharness.core.errors import RulesError, SetupError
 from envharness.core.protocols import Solvable
 from envharness.core.records import Action, Outcome
+from envharness.core.solving import plan_for
 from envharness.layers.link import Link
 from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec, Witness
@@ -104,7 +105,7 @@ class _Audit:
         self._reset(seed)
         base = self._bench.env.unwrapped
         try:
-            return isinstance(base, Solvable) and base.solve() is None
+            return isinstance(base, Solvable) and plan_for(base) is None
         except Exception:
             return False  # A solver's crash proves nothing.
 

@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import Literal
 
-from envharness.core.records import Record
+from envharness.core.errors import EnvHarnessError
+from envharness.core.records import Fault, Record
 from envharness.layers.spec import Witness
 
 
@@ -38,3 +39,11 @@ class Rejected(Exception):
 
     def __init__(self, gate: Gate, message: str) -> None:
         self.problem = Problem(gate=gate, message=message)
+
+
+class GatesCouldNotRun(EnvHarnessError):
+    """The env or the sandbox broke, so nothing is known about the stack."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(f"The gates could not run: {fault.source}: {fault.message}")
+        self.fault = fault

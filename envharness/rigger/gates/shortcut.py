@@ -8,8 +8,9 @@ from typing import Any
 from envharness.agents.baselines import RandomAgent, ReplayAgent
 from envharness.core.env import Env
 from envharness.core.errors import SetupError
-from envharness.core.protocols import Agent, HasAnswers, Solvable
+from envharness.core.protocols import Agent, HasAnswers
 from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.core.solving import plan_for
 from envharness.core.stats import newcombe
 from envharness.layers.link import base_envs
 from envharness.rigger.gates.bench import Bench
@@ -82,12 +83,10 @@ def _distance_after(bench: Bench, action: str) -> float:
 
 
 def _plan(env: Env) -> list[Action] | None:
-    base = env.unwrapped
     try:
-        plan = base.solve() if isinstance(base, Solvable) else None
+        return plan_for(env)
     except Exception:
         return None  # A solver's crash proves nothing.
-    return None if plan is None else [Action.of(action) for action in plan]
 
 
 class _Retracer(ReplayAgent):

@@ -9,6 +9,7 @@ from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError
 from envharness.core.protocols import HasScriptedAgent, Solvable
 from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.core.solving import plan_for
 from envharness.layers.link import base_envs
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
@@ -34,8 +35,7 @@ class PersistentSolver:
         self._tried: list[str] = []
 
     def act(self, observation: Observation) -> Action | str:
-        base = self._env.unwrapped
-        if not (plan := base.solve() if isinstance(base, Solvable) else None):
+        if not (plan := plan_for(self._env)):
             raise EnvHarnessError("the solver has no plan from here")
         wanted = Action.of(plan[0])
         if wanted != self._stuck_on or len(plan) < self._plan_length:
