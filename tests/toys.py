@@ -53,6 +53,11 @@ class Corridor(eh.Env):
 eh.register("corridor", Corridor)
 
 
+class ManyTasks(Corridor):
+    def tasks(self):
+        return [*map(str, range(200)), "b", *map(str, range(200, 300))]
+
+
 class Always:
     def __init__(self, action="right", seed=0):
         self.action = action

@@ -5,6 +5,7 @@ import importlib
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -35,6 +36,8 @@ def _litellm() -> Any:
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    # pydantic warns of litellm's own types, which is nothing that a user can act on.
+    warnings.filterwarnings("ignore", message="Items? .* the `ReadOnly` qualifier")
     import litellm
 
     litellm.suppress_debug_info = True

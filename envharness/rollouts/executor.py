@@ -70,7 +70,8 @@ class Executor:
         waiting, results, in_flight = iter(jobs), _Results(), 0
         failure: BaseException | None = None
         while True:
-            while in_flight < self.slots and not failure:
+            # With quick episodes, one chunk waits ready, so that no worker waits for this thread.
+            while in_flight < self.slots + (self._chunk_size(largest) > 1) and not failure:
                 if not (chunk := list(itertools.islice(waiting, self._chunk_size(largest)))):
                     break
                 self._submit(chunk, results)

@@ -24,24 +24,28 @@ class WorkerProcess:
 
     def play(self, jobs: Sequence[Job]) -> Iterator[Played]:
         """A job that kills the worker becomes an error episode, and a new worker plays the rest."""
-        pending = list(jobs)
-        while pending:
-            message = pickle.dumps(pending)
-            if self._process is None:
-                self._start()
-            try:
-                self._pipe.send_bytes(message)
-                while pending:
-                    result = pickle.loads(self._pipe.recv_bytes())
-                    if isinstance(result, Exception):
-                        raise result
-                    del pending[0]
-                    yield result
-            except (EOFError, OSError):
-                status = self._stop()
-                if self._closed:
-                    return
-                yield pending.pop(0).failed("worker", f"The worker died (exit status {status}).")
+        message = pickle.dumps(jobs)
+        if self._process is None:
+            self._start()
+        try:
+            self._pipe.send_bytes(message)
+            played, error = pickle.loads(self._pipe.recv_bytes())
+        except (EOFError, OSError):
+            yield from self._after_death(jobs, self._stop())
+            return
+        yield from played
+        if error:
+            raise error
+
+    def _after_death(self, jobs: Sequence[Job], status: int | None) -> Iterator[Played]:
+        """Results come back together, so only playing the jobs singly shows which is at fault."""
+        for job in jobs:
+            if self._closed:
+                return
+            if len(jobs) > 1:
+                yield from self.play([job])
+            else:
+                yield job.failed("worker", f"The worker died (exit status {status}).")
 
     def _start(self) -> None:
         import multiprocess
@@ -116,13 +120,18 @@ def _serve(pipe: Any) -> None:
     with contextlib.closing(Player()) as player, contextlib.suppress(EOFError, OSError):
         pipe.send_bytes(b"ready")
         while True:
-            message = pipe.recv_bytes()
-            try:
-                for job in pickle.loads(message):
-                    pipe.send_bytes(pickle.dumps(player.play(job)))
-            except Exception as error:
-                kind = InputError if isinstance(error, InputError) else EnvHarnessError
-                pipe.send_bytes(pickle.dumps(kind(describe(error))))
+            pipe.send_bytes(pickle.dumps(_play_all(player, pipe.recv_bytes())))
+
+
+def _play_all(player: Player, message: bytes) -> tuple[list[Played], EnvHarnessError | None]:
+    played = []
+    try:
+        for job in pickle.loads(message):
+            played.append(player.play(job))
+    except Exception as error:
+        kind = InputError if isinstance(error, InputError) else EnvHarnessError
+        return played, kind(describe(error))
+    return played, None
 
 
 def _exit_with_parent() -> None:

@@ -11,7 +11,7 @@ import pytest
 import envharness as eh
 from envharness.rollouts.folder import claimed
 from tests.conftest import ROOT
-from tests.toys import Always, Corridor, DiesOnTaskB, Walker, timeless
+from tests.toys import Always, Corridor, DiesOnTaskB, ManyTasks, Walker, timeless
 
 
 def lines(folder):
@@ -209,3 +209,9 @@ def test_an_env_that_cannot_be_built_still_gives_one_json_object(tmp_path):
     done = subprocess.run([*command, "--out", "r", "--json"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, json.loads(done.stdout)) == (1, {"error": "RuntimeError: no database"})
     assert b'mine.py", line 2' in done.stderr
+
+
+def test_a_death_among_quick_episodes_is_put_down_to_the_right_ones(tmp_path):
+    result = eh.run(ManyTasks(), agent=DiesOnTaskB, out=tmp_path, workers=2)
+    assert result.episodes == 301
+    assert [episode.task for episode in eh.read_run(tmp_path) if episode.error] == ["b"]
