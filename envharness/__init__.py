@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from envharness.core.adapter import as_env
+from envharness.core.belief import BeliefParser, Fact
 from envharness.core.env import Env, Layer
 from envharness.core.errors import (
     EnvHarnessError,
@@ -33,7 +34,7 @@ from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
 
 if TYPE_CHECKING:
-    from envharness.agents.skills.records import Skill
+    from envharness.bank.records import Skill
     from envharness.integrations.from_gymnasium import from_gymnasium
     from envharness.integrations.to_gymnasium import to_gymnasium
     from envharness.layers.stack import load, save
@@ -56,7 +57,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import envharness` stays quick, in a sandbox too.
 _LAZY = {
     "ModelSettings": "models.settings",
-    "Skill": "agents.skills.records",
+    "Skill": "bank.records",
     "check": "workflows.check",
     "check_env": "rollouts.conformance",
     "demo": "workflows.demo",
@@ -79,12 +80,14 @@ _LAZY = {
 
 __all__ = [
     "Action",
+    "BeliefParser",
     "Blocked",
     "Component",
     "Detector",
     "Env",
     "EnvHarnessError",
     "Episode",
+    "Fact",
     "Finding",
     "InputError",
     "Layer",

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from envharness.agents.skills.delivery import begins_task
-from envharness.agents.skills.records import Skill
+from envharness.agents.skills import begins_task
+from envharness.bank.records import Skill
 from envharness.core.records import Action, Observation, Reply
 from envharness.core.templates import render
 from envharness.models.chat import Completion, Message, Model, ToolCall

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from envharness.agents.baselines import RandomAgent, ScriptedAgent, SolverAgent
 from envharness.agents.chat import ChatAgent
-from envharness.agents.skills.delivery import with_skills
+from envharness.agents.skills import with_skills
 from envharness.core.env import Env
 from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
@@ -22,7 +22,7 @@ from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from envharness.agents.skills.retrieval import Retriever
+    from envharness.bank.retrieval import Retriever
 
 AgentClass = Callable[..., Agent]
 

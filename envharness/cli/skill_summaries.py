@@ -10,7 +10,7 @@ from envharness.cli.summaries import estimated, notes, spending, table, wrapped
 from envharness.core.text import counted
 
 if TYPE_CHECKING:
-    from envharness.agents.skills.records import Skill
+    from envharness.bank.records import Skill
     from envharness.experiments.results import ArmResult, Comparison, ExperimentResult
     from envharness.workflows.skills import BankResult, InduceResult, Retrieved
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
+from envharness.core.belief import BeliefParser
 from envharness.core.env import Env
 from envharness.core.records import Action, Episode, Observation, Reply
 
@@ -54,6 +55,13 @@ class HasAnswers(Protocol):
 class HasAuthority(Protocol):
     authority: ClassVar[Mapping[str, Any]]
     """The options that select the official engine, on which `verify` replays episodes."""
+
+
+@runtime_checkable
+class HasBelief(Protocol):
+    @classmethod
+    def belief_parser(cls) -> BeliefParser:
+        """A new one for each task. On the class, so that it cannot reach the env's state."""
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from envharness.agents.skills.bank import Bank
 from envharness.agents.spec import AgentKind, AgentSpec, module_of
+from envharness.bank.store import Bank
 from envharness.core.errors import InputError
 from envharness.core.records import Record
 from envharness.core.registry import is_known

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from envharness.agents.skills.records import LEXICAL
+from envharness.bank.records import LEXICAL
 from envharness.core.documents import read_document, validated
 from envharness.core.records import Record
 from envharness.core.text import printable

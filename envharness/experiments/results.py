@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from envharness.agents.skills.records import Method
+from envharness.bank.records import Method
 from envharness.core.records import Record, Usage
 from envharness.core.text import counted
 from envharness.experiments.protocol import Taught

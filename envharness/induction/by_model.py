@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from envharness.agents.skills.records import Method, Skill, Source
+from envharness.bank.records import Method, Skill, Source
 from envharness.core.errors import ProviderError
 from envharness.core.progress import Progress
 from envharness.core.records import Usage

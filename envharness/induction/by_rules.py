@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from envharness.agents.skills.records import MAX_TITLE, Method, Skill, Source
+from envharness.bank.records import MAX_TITLE, Method, Skill, Source
 from envharness.core.records import Episode, Finding, Outcome, Turn
 from envharness.core.text import shortened
 from envharness.diagnosis.ranking import Diagnoser

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from envharness.agents.skills import upkeep
-from envharness.agents.skills.bank import Bank
 from envharness.agents.spec import module_of
+from envharness.bank import upkeep
+from envharness.bank.store import Bank
 from envharness.core.files import write_text
 from envharness.core.progress import Progress, no_progress
 from envharness.core.registry import import_module

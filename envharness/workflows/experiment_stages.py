@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envharness.agents.skills.records import Method
+from envharness.bank.records import Method
 from envharness.core.progress import Progress
 from envharness.core.seeds import derive_seed
 from envharness.experiments.ledger import Ledger, Role, Stage

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import Field
 
-from envharness.agents.skills.records import Retrieval
 from envharness.agents.spec import AgentClass, AgentSpec
+from envharness.bank.records import Retrieval
 from envharness.core.adapter import as_env
 from envharness.core.env import Env
 from envharness.core.errors import InputError, RulesError

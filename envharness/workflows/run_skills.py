@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from envharness.agents.skills.delivery import skills_shown
-from envharness.agents.skills.records import Retrieval
+from envharness.agents.skills import skills_shown
 from envharness.agents.spec import AgentSpec
+from envharness.bank.records import Retrieval
 from envharness.core.errors import InputError
 from envharness.models.settings import ModelSettings
 from envharness.rollouts.folder import open_for_appending
@@ -26,8 +26,8 @@ def with_bank(
     workers: int,
 ) -> tuple[AgentSpec, list[str]]:
     """The agent with the bank as it is now, and what the user should know of that."""
-    from envharness.agents.skills.bank import Bank  # These bring numpy.
-    from envharness.agents.skills.retrieval import Retriever
+    from envharness.bank.retrieval import Retriever
+    from envharness.bank.store import Bank  # These bring numpy.
 
     contents = Bank(bank).read()
     retriever = Retriever(contents, retrieval, settings)

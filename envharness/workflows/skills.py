@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from envharness.agents.skills import upkeep
-from envharness.agents.skills.bank import Bank
-from envharness.agents.skills.jsonl import read_skills
-from envharness.agents.skills.records import Method, Retrieval, Skill
-from envharness.agents.skills.retrieval import Retriever
+from envharness.bank import upkeep
+from envharness.bank.jsonl import read_skills
+from envharness.bank.records import Method, Retrieval, Skill
+from envharness.bank.retrieval import Retriever
+from envharness.bank.store import Bank
 from envharness.core.errors import InputError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Episode, Outcome, Record, Usage

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import envharness as eh
-from envharness.agents.skills.records import Source
+from envharness.bank.records import Source
 from envharness.experiments.plan import folder_name, make_plan
 from envharness.experiments.protocol import Protocol, read_protocol
 from envharness.experiments.tasks import refuse_links

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from envharness.agents.skills.bank import MAX_SKILLS
-from envharness.agents.skills.records import Method, Skill, Source
+from envharness.bank.records import Method, Skill, Source
+from envharness.bank.store import MAX_SKILLS
 from envharness.core.documents import validated
 from envharness.core.errors import InputError
 from envharness.core.files import read_text

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envharness as eh
-from envharness.agents.skills import bank as bank_module
-from envharness.agents.skills.bank import Bank
-from envharness.agents.skills.records import Source
+from envharness.bank import bank as bank_module
+from envharness.bank.records import Source
+from envharness.bank.store import Bank
 from tests.skill_support import COOL, DOOR, HEAT, WARM, bank_of
 
 
@@ -97,7 +97,7 @@ def test_a_read_only_bank_is_searched_but_not_changed():
 def test_parallel_writers_make_one_bank_and_lose_nothing(tmp_path):
     program = (
         "import sys, envharness as eh\n"
-        "from envharness.agents.skills.bank import Bank\n"
+        "from envharness.bank.store import Bank\n"
         "for n in range(15):\n"
         "    skills = [eh.Skill(title=t, content=str(n)) for t in (sys.argv[2], 'shared')]\n"
         "    Bank(sys.argv[1], create=True).add(skills)"

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envharness.agents.skills.bank import Contents
-from envharness.agents.skills.records import Retrieval, Skill
-from envharness.agents.skills.spaces import space_of
+from envharness.bank.records import Retrieval, Skill
+from envharness.bank.spaces import space_of
+from envharness.bank.store import Contents
 from envharness.core.records import Usage
 from envharness.models.settings import ModelSettings
 

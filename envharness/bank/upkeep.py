@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from envharness.agents.skills.bank import Bank
-from envharness.agents.skills.records import LEXICAL, Method
-from envharness.agents.skills.spaces import WordSpace, missing_vectors, space_of
+from envharness.bank.records import LEXICAL, Method
+from envharness.bank.spaces import WordSpace, missing_vectors, space_of
+from envharness.bank.store import Bank
 from envharness.core.errors import InputError
 from envharness.models.embeddings import LOCAL, embedder
 from envharness.models.settings import ModelSettings

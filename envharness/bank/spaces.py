@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from envharness.agents.skills.bank import Contents
-from envharness.agents.skills.records import LEXICAL
+from envharness.bank.records import LEXICAL
+from envharness.bank.store import Contents
 from envharness.core.errors import InputError
 from envharness.core.records import Usage
 from envharness.models.embeddings import BATCH, Embedder, Vectors, embedder

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from envharness.agents.skills import database
-from envharness.agents.skills.records import LEXICAL, Skill, Source
+from envharness.bank import database
+from envharness.bank.records import LEXICAL, Skill, Source
 from envharness.core.errors import InputError
 from envharness.core.records import Usage
 from envharness.core.secrets import scrubbed

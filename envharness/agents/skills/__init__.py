@@ -1,1 +1,0 @@
-"""Skills: short pieces of advice, the bank that stores them, and their way to an agent."""
