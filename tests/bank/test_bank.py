@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envharness as eh
-from envharness.bank import bank as bank_module
+from envharness.bank import store as bank_module
 from envharness.bank.records import Source
 from envharness.bank.store import Bank
 from tests.skill_support import COOL, DOOR, HEAT, WARM, bank_of
