@@ -15,17 +15,14 @@ from envharness.envs.migration.tools import (
     TARGET_PAGE_SIZE,
     TOOLS,
 )
+from envharness.envs.tool_calls import Refusal, checked_arguments, is_storable
 
 RATE_LIMITED = "rate limit reached. Call wait, then try again."
 CONNECTION_LOST = "connection lost during the write."
 
-_SCHEMAS = {tool.name: tool.parameters for tool in TOOLS}
-_JSON_TYPES: dict[str, type] = {"string": str, "integer": int, "array": list, "object": dict}
-_LARGEST_INTEGER = 2**63 - 1
 
-
-class Refusal(Exception):
-    """The call failed. The agent reads the message."""
+def is_rate_limit(text: str) -> bool:
+    return RATE_LIMITED in text
 
 
 class Api:
@@ -51,7 +48,7 @@ class Api:
         self._is_reliable = is_first
         if self.submitted:
             raise Refusal("the migration is already submitted.")
-        args = _checked_arguments(action)
+        args = checked_arguments(action, TOOLS)
         if action.name not in ("wait", "submit"):
             if not self.calls_left:
                 raise Refusal(RATE_LIMITED)
@@ -77,7 +74,7 @@ class Api:
         if not 1 <= len(rows) <= BATCH_SIZE:
             raise Refusal(f"insert takes 1 to {BATCH_SIZE} rows, not {len(rows)}.")
         for row in rows:
-            if row.keys() != set(NEW_COLUMNS[table]) or not all(map(_is_storable, row.values())):
+            if row.keys() != set(NEW_COLUMNS[table]) or not all(map(is_storable, row.values())):
                 columns = ", ".join(NEW_COLUMNS[table])
                 raise Refusal(f"each row needs a string or an integer for exactly: {columns}.")
         if table == "customers" and not self._is_reliable:
@@ -97,34 +94,3 @@ class Api:
     def _submit(self) -> dict[str, Any]:
         self.submitted = True
         return {"submitted": True}
-
-
-def _checked_arguments(action: Action) -> dict[str, Any]:
-    is_prose = not action.args and action.text.strip().removesuffix("()") != action.name
-    if action.name not in _SCHEMAS or is_prose:
-        raise Refusal(f"that is not a call of a tool. The tools are: {', '.join(_SCHEMAS)}.")
-    schema = _SCHEMAS[action.name]
-    args = {key: value for key, value in action.args.items() if value is not None}
-    if not set(schema["required"]) <= args.keys() <= schema["properties"].keys():
-        raise Refusal(f"{action.name} takes: {', '.join(schema['properties']) or 'no arguments'}.")
-    for key, value in args.items():
-        expected = schema["properties"][key]
-        if not _fits(value, expected):
-            wanted = " or ".join(expected.get("enum", [])) or f"of type {expected['type']}"
-            items = f" of {expected['items']['type']}s" if "items" in expected else ""
-            raise Refusal(f"{key} must be {wanted}{items}.")
-    return args
-
-
-def _fits(value: Any, schema: dict[str, Any]) -> bool:
-    if type(value) is not _JSON_TYPES[schema["type"]]:
-        return False
-    if isinstance(value, list):
-        return all(_fits(item, schema["items"]) for item in value)
-    return isinstance(value, dict) or (_is_storable(value) and value in schema.get("enum", [value]))
-
-
-def _is_storable(value: Any) -> bool:
-    if isinstance(value, str):
-        return value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value)
-    return type(value) is int and abs(value) <= _LARGEST_INTEGER

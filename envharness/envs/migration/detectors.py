@@ -6,8 +6,9 @@ from typing import Any
 
 from envharness.core.protocols import Detector, Sighting
 from envharness.core.records import Episode, Turn
-from envharness.envs.migration.replies import is_rate_limit, result_in
+from envharness.envs.migration.api import is_rate_limit
 from envharness.envs.migration.tools import BATCH_SIZE
+from envharness.envs.tool_calls import result_in
 
 _CLEAN = {
     "email": re.compile(r"[^A-Z\s]+"),

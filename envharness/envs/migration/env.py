@@ -10,11 +10,12 @@ from envharness.core.errors import EnvHarnessError, InputError, unknown
 from envharness.core.protocols import Agent, Detector
 from envharness.core.records import Action, Episode, Observation, Score, Step
 from envharness.envs.migration import solver
-from envharness.envs.migration.api import Api, Refusal
+from envharness.envs.migration.api import Api
 from envharness.envs.migration.detectors import DETECTORS
 from envharness.envs.migration.generator import generate, kind_of
 from envharness.envs.migration.scripted import FLAWS, ScriptedMigrator
 from envharness.envs.migration.tools import GOAL, TOOLS
+from envharness.envs.tool_calls import Refusal
 
 _SPLIT_SIZES = {"train": 1000, "test": 200}
 

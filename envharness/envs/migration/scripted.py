@@ -6,9 +6,10 @@ from collections.abc import Generator, Mapping
 from typing import Any, TypeVar
 
 from envharness.core.records import Action, Observation
+from envharness.envs.migration.api import is_rate_limit
 from envharness.envs.migration.generator import MONTHS, Row
-from envharness.envs.migration.replies import is_rate_limit, result_in
 from envharness.envs.migration.tools import BATCH_SIZE, PAGE_SIZE
+from envharness.envs.tool_calls import result_in
 
 FLAWS = {
     "blind_retry": "After a write fails, sends it again without checking what was stored.",

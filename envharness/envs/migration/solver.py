@@ -4,9 +4,10 @@ import contextlib
 import copy
 
 from envharness.core.records import Action
-from envharness.envs.migration.api import Api, Refusal
+from envharness.envs.migration.api import Api
 from envharness.envs.migration.generator import generate
 from envharness.envs.migration.tools import BATCH_SIZE
+from envharness.envs.tool_calls import Refusal
 
 
 def plan(api: Api, *, is_first: bool) -> list[Action]:

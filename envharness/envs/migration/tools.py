@@ -1,8 +1,6 @@
 """What the agent is told: the task statement and the tools."""
 
-from typing import Any
-
-from envharness.core.records import Tool
+from envharness.envs.tool_calls import tool
 
 PAGE_SIZE = 8
 TARGET_PAGE_SIZE = 25
@@ -31,38 +29,33 @@ Rules:
 _TABLE = {"type": "string", "enum": ["plans", "customers"]}
 _CURSOR = {"type": "integer", "description": "The last page's next_cursor. 0 is the first page."}
 
-
-def _tool(name: str, description: str, **properties: dict[str, Any]) -> Tool:
-    required = [key for key in properties if key != "cursor"]
-    schema = {"type": "object", "properties": properties, "required": required}
-    return Tool(name=name, description=description, parameters=schema)
-
-
 TOOLS = [
-    _tool(
+    tool(
         "read_legacy",
         f"Read up to {PAGE_SIZE} rows of a legacy table. Only next_cursor: null marks the end.",
+        optional=["cursor"],
         table=_TABLE,
         cursor=_CURSOR,
     ),
-    _tool(
+    tool(
         "read_new",
         f"Read up to {TARGET_PAGE_SIZE} rows of a new table, with ids above the cursor.",
+        optional=["cursor"],
         table=_TABLE,
         cursor=_CURSOR,
     ),
-    _tool(
+    tool(
         "insert",
         f"Add up to {BATCH_SIZE} rows, without ids, to a new table. Returns their ids.",
         table=_TABLE,
         rows={"type": "array", "items": {"type": "object"}},
     ),
-    _tool(
+    tool(
         "delete",
         "Remove rows from a new table.",
         table=_TABLE,
         ids={"type": "array", "items": {"type": "integer"}},
     ),
-    _tool("wait", "Wait until the rate limit resets."),
-    _tool("submit", "Finish. The new database is then checked."),
+    tool("wait", "Wait until the rate limit resets."),
+    tool("submit", "Finish. The new database is then checked."),
 ]
