@@ -26,8 +26,6 @@ def is_rate_limit(text: str) -> bool:
 
 
 class Api:
-    """One episode's whole state. A deep copy is a snapshot."""
-
     def __init__(self, task_id: str, seed: int) -> None:
         self.task_id = task_id
         self.database = Database.starting(generate(task_id))
@@ -57,6 +55,9 @@ class Api:
             return getattr(self, f"_{action.name}")(**args)  # type: ignore[no-any-return]
         except sqlite3.IntegrityError as error:
             raise Refusal(f"{error}. Nothing was changed.") from None
+
+    def close(self) -> None:
+        self.database.close()
 
     def _read_legacy(self, table: str, cursor: int = 0) -> dict[str, Any]:
         is_short = cursor == generate(self.task_id).short_page

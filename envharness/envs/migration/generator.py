@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from envharness.core.seeds import derive_seed
+from envharness.envs.generated import is_begun
 from envharness.envs.migration.tools import PAGE_SIZE
 
 Row = dict[str, Any]
@@ -31,10 +32,6 @@ class Task:
     """How many customers an earlier, aborted migration left in the new database."""
     short_page: int
     """The cursor at which the legacy API returns less than a full page."""
-
-
-def kind_of(task_id: str) -> str:
-    return "resumed" if int(task_id.rsplit("-", 1)[1]) % 3 == 2 else "fresh"
 
 
 @functools.lru_cache(maxsize=16)
@@ -71,7 +68,7 @@ def generate(task_id: str) -> Task:
         legacy_customers=tuple(rows),
         plans=tuple(plans),
         customers=tuple(customers),
-        already_moved=rng.randint(4, 9) if kind_of(task_id) == "resumed" else 0,
+        already_moved=rng.randint(4, 9) if is_begun(task_id) else 0,
         short_page=PAGE_SIZE * rng.randint(1, 3),
     )
 

@@ -21,7 +21,7 @@ def plan(api: Api, *, is_first: bool) -> list[Action]:
         actions.append(action)
         with contextlib.suppress(Refusal):
             api.call(action, is_first=is_first and len(actions) == 1)
-    api.database.close()
+    api.close()
     return actions
 
 

@@ -1,0 +1,1 @@
+"""Audit generated ledgers and invoices against written policies, on SQLite, through tools."""
