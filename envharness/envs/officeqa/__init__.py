@@ -1,0 +1,1 @@
+"""OfficeQA: answer a question from a folder of text documents."""

@@ -1,0 +1,1 @@
+"""SpreadsheetBench: edit a real workbook with Python, and be graded on its cells."""

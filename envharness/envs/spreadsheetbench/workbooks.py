@@ -1,0 +1,76 @@
+"""Reads the values in a workbook."""
+
+import contextlib
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from envharness.envs.spreadsheetbench.ranges import CellRange
+
+MAX_UNPACKED_BYTES = 512 << 20
+PREVIEW_ROWS, PREVIEW_COLUMNS = 20, 16
+_PREVIEW_SHEETS, _PREVIEW_CELL = 8, 60
+
+
+def is_workbook(content: bytes) -> bool:
+    """LibreOffice would also open text, a web page or a zip bomb that is named .xlsx."""
+    try:
+        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False
+    is_small = sum(part.file_size for part in parts) <= MAX_UNPACKED_BYTES
+    return is_small and any(part.filename.lower().startswith("xl/") for part in parts)
+
+
+@contextlib.contextmanager
+def opened(content: bytes) -> Iterator[Any]:
+    from openpyxl import load_workbook
+
+    # They are about styles and extensions, which no value depends on.
+    warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
+    book = load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+    with contextlib.closing(book):
+        yield book
+
+
+def sheet_names(book: Any) -> list[str]:
+    """Without those that hold only a chart."""
+    return [sheet.title for sheet in book.worksheets]
+
+
+def filled_cells(sheet: Any, cells: CellRange) -> dict[tuple[int, int], Any]:
+    """By row and column. Its cost follows what the sheet holds, however large the range is."""
+    sheet.reset_dimensions()  # The size that a file states can be wrong.
+    rows = zip(range(1, cells.rows.stop), sheet.iter_rows(values_only=True), strict=False)
+    return {
+        (row, column): value
+        for row, values in rows
+        if row in cells.rows
+        for column, value in zip(cells.columns, values[cells.columns.start - 1 :], strict=False)
+        if value not in (None, "")
+    }
+
+
+def preview(content: bytes) -> str:
+    """The top left corner of each sheet, a row a line."""
+    corner = CellRange(None, range(1, PREVIEW_ROWS + 1), range(1, PREVIEW_COLUMNS + 1))
+    lines = []
+    with opened(content) as book:
+        for sheet in book.worksheets[:_PREVIEW_SHEETS]:
+            lines.append(f"Sheet {sheet.title!r}:")
+            rows: dict[int, dict[int, str]] = {}
+            for (row, column), value in filled_cells(sheet, corner).items():
+                rows.setdefault(row, {})[column] = " ".join(str(value).split())[:_PREVIEW_CELL]
+            for row, values in rows.items():
+                shown = (values.get(column, "") for column in range(1, max(values) + 1))
+                lines.append(f"{row}: {' | '.join(shown)}")
+        if others := sheet_names(book)[_PREVIEW_SHEETS:]:
+            lines.append(f"Other sheets: {', '.join(map(repr, others))}")
+    return "\n".join(lines)
+
+
+def all_values(content: bytes) -> set[Any]:
+    with opened(content) as book:
+        return {value for sheet in book.worksheets for row in sheet.values for value in row}
