@@ -1,13 +1,16 @@
 """One of our stacks as a Gymnasium env."""
 
-import string
 from typing import Any
 
 import gymnasium
 
 from envharness.core.adapter import as_env
 from envharness.core.env import Env
-from envharness.core.records import Action, Observation
+from envharness.core.errors import InputError
+from envharness.core.records import Action, Observation, Step
+from envharness.integrations.stack_set import Stacks, StackSet, stack_specs, task_table
+from envharness.integrations.text_space import AnyText
+from envharness.layers.spec import StackSpec
 
 
 def to_gymnasium(env: Env) -> "ExportedEnv":
@@ -19,18 +22,24 @@ def to_gymnasium(env: Env) -> "ExportedEnv":
     return ExportedEnv(as_env(env))
 
 
-class AnyText(gymnasium.spaces.Text):
-    """Samples short printable strings, but holds every string. `Text` holds only its charset."""
+def register_gymnasium(id: str, stacks: Stacks) -> None:
+    """Let `gymnasium.make(id)` and `make_vec(id)` build a stack, or a file or folder of them.
 
-    def __init__(self) -> None:
-        super().__init__(max_length=32, min_length=0, charset=string.ascii_lowercase + " ")
+    The id holds the stacks as data, so each env, in any process, builds a copy of its own.
+    """
+    data = {
+        name: spec.bare().model_dump(exclude_defaults=True)
+        for name, spec in stack_specs(stacks).items()
+    }
+    try:
+        gymnasium.register(id, entry_point=f"{__name__}:_registered", kwargs={"stacks": data})
+    except gymnasium.error.Error as error:
+        raise InputError(f"Gymnasium cannot register {id!r}: {error}") from None
 
-    def contains(self, x: Any) -> bool:
-        return isinstance(x, str)
 
-    @property
-    def is_np_flattenable(self) -> bool:
-        return False
+def _registered(stacks: dict[str, Any], render_mode: None = None) -> "ExportedEnv":
+    specs = {name: StackSpec.model_validate(data) for name, data in stacks.items()}
+    return ExportedEnv(StackSet(task_table(specs)))
 
 
 class ExportedEnv(gymnasium.Env[str, str]):
@@ -51,14 +60,19 @@ class ExportedEnv(gymnasium.Env[str, str]):
         seen = self.stack.reset(task, seed=seed)
         return seen.text, {"task": task, **_info(seen)}
 
-    def step(self, action: str | Action) -> tuple[str, float, bool, bool, dict[str, Any]]:
+    def play(self, action: str | Action) -> Step:
+        """A step that is truncated at the limit, even if the env does not count."""
         step = self.stack.step(action)
         self._steps += 1
-        truncated = step.truncated or (self._steps >= self.stack.max_steps and not step.terminated)
-        is_success = (step.terminated or truncated) and self.stack.score().success
+        is_out = self._steps >= self.stack.max_steps and not step.terminated
+        return step.model_copy(update={"truncated": True}) if is_out else step
+
+    def step(self, action: str | Action) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        step = self.play(action)
+        is_success = (step.terminated or step.truncated) and self.stack.score().success
         info = {**step.info, **_info(step.observation)}
         info |= {"refused": step.refused, "is_success": is_success}
-        return step.observation.text, step.reward, step.terminated, truncated, info
+        return step.observation.text, step.reward, step.terminated, step.truncated, info
 
     def close(self) -> None:
         self.stack.close()
