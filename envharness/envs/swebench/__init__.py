@@ -1,0 +1,1 @@
+"""SWE-bench: fix a real issue in a real repository, inside Docker."""
