@@ -1,0 +1,1 @@
+"""WebArena and MiniWoB++, through BrowserGym."""

@@ -1,0 +1,173 @@
+"""The `webarena` env."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from envharness.core.errors import InputError, unknown
+from envharness.core.records import Score
+from envharness.envs.browser.configs import (
+    SITES,
+    SPLITS,
+    Config,
+    load_configs,
+    origin,
+    site_addresses,
+    web_address,
+)
+from envharness.envs.browser.env import BrowserEnv, Page, chosen_names
+from envharness.envs.browser.process import BrowserError, Driver, driver_python
+from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS, Refusal
+from envharness.models.chat import ChatModel
+from envharness.models.settings import ModelSettings
+
+_RESTORE_SECONDS = 1800
+_SHORTEST_ANSWER = 4
+
+
+class WebArena(BrowserEnv):
+    """The seed changes nothing. The sites keep what episodes do to them, unless `reset_url`."""
+
+    benchmark = "webarena"
+    tools = PAGE_TOOLS + SITE_TOOLS
+    splits: ClassVar = SPLITS
+    max_steps = 30
+    state_doc = BrowserEnv.state_doc + " url: the address of the active tab."
+
+    def __init__(
+        self,
+        split: str = "train",
+        sites: Mapping[str, str] | None = None,
+        only: str | Sequence[str] | None = None,
+        judge: str | None = None,
+        judge_api_base: str | None = None,
+        reset_url: str | None = None,
+        wait_seconds: float = 1.5,
+    ) -> None:
+        if split not in self.splits:
+            raise unknown("webarena split", split, self.splits)
+        if not isinstance(wait_seconds, int | float) or not 0 <= wait_seconds <= 60:
+            raise InputError(f"The option `wait_seconds` is from 0 to 60, not {wait_seconds!r}.")
+        super().__init__()
+        hosted = set(SITES if only is None else chosen_names("WebArena site", only, list(SITES)))
+        self._configs = {
+            task: config
+            for task, config in load_configs(self._package).items()
+            if split in ("all", config.split) and hosted.issuperset(config.sites)
+        }
+        needed = {site for config in self._configs.values() for site in config.sites}
+        self._sites = site_addresses(sites, needed)
+        self._reset_url = reset_url and web_address("the reset service", reset_url)
+        self._judge = judge
+        self._judge_base = judge_api_base and web_address("the judge", judge_api_base)
+        self.split, self._wait_seconds = split, wait_seconds
+        self._sites_are_fresh = False
+        self._answer: str | None = None
+        self._score: Score | None = None
+
+    def tasks(self) -> list[str]:
+        return list(self._configs)
+
+    def task_type(self, task: str) -> str:
+        if task not in self._configs:
+            if other := load_configs(self._package).get(task):
+                raise InputError(
+                    f"{task} is in the {other.split} split, and needs {', '.join(other.sites)}. "
+                    "Change the option `split` or `only`."
+                )
+            raise InputError(f"There is no task {task!r}. They are webarena.0 to webarena.811.")
+        return "+".join(self._configs[task].sites)
+
+    @property
+    def _config(self) -> Config:
+        return self._configs[self.resolve_task(None)]
+
+    def _prepare(self, driver: Driver) -> None:
+        super()._prepare(driver)
+        driver.call("configure", sites=self._sites)
+
+    def _start(self, task: str) -> Page:
+        """A task that cannot be judged is not played, or only some of its endings would count."""
+        config, self._answer, self._score = self._configs[task], None, None
+        if config.needs_judge and not self._judge:
+            raise BrowserError(
+                f"An LLM judges the answer to {task}. Name one with the option `judge`, such as "
+                "openai/gpt-4.1."
+            )
+        if config.needs_tokenizer and not self._driver.call("has_tokenizer"):
+            raise BrowserError(
+                f"The evaluator of {task} needs NLTK's tokenizer data. Fetch it with: "
+                f"{driver_python()} -m nltk.downloader punkt_tab"
+            )
+        if self._reset_url and not self._sites_are_fresh:
+            self._driver.call("restore_sites", url=self._reset_url, seconds=_RESTORE_SECONDS)
+            self._sites_are_fresh = True
+        self._require_up(config.sites)
+        return dict(self._driver.call("start", number=config.number, delay=self._wait_seconds))
+
+    def _require_up(self, sites: list[str]) -> None:
+        if site := self._driver.call("site_down", sites=sites):
+            raise BrowserError(
+                f"The site {site} is down at {self._sites[site]}. Start it, or correct "
+                f"WA_{site.upper()} or the option `sites`."
+            )
+
+    def _act(self, name: str, args: dict[str, Any]) -> Page:
+        self._score = None
+        if name in ("send_msg_to_user", "report_infeasible"):
+            self._answer = args.get("text", "N/A")
+            return self._live | {"done": True, "failure": ""}
+        if name == "goto" and origin(args["url"]) not in map(origin, self._sites.values()):
+            raise Refusal(f"only these sites can be opened: {', '.join(self._sites.values())}")
+        self._sites_are_fresh = False
+        page = super()._act(name, args)
+        if page["done"] or "net::ERR_" in page["failure"]:
+            self._require_up(self._config.sites)
+        if page["done"]:
+            self._score = Score(success=False)
+            return page | {"tree": "You have left the task's sites, which ends the task."}
+        return page
+
+    def _shown(self, page: Page) -> str:
+        tabs = [
+            f"Tab {index}{' (active)' if index == page['tab'] else ''}: {title!r} at {url}"
+            for index, (title, url) in enumerate(zip(page["titles"], page["urls"], strict=True))
+        ]
+        return "\n".join([*tabs, "", super()._shown(page)])
+
+    def score(self) -> Score:
+        """WebArena's evaluators, on the sites as they are now and on any answer."""
+        if self._score is None:
+            self._score = Score(success=self._evaluate())
+        return self._score
+
+    def _evaluate(self) -> bool:
+        self._live  # noqa: B018
+        answer = self._answer or ""
+        has_chance = answer.strip() or not self._config.needs_answer
+        if has_chance and self._driver.call("evaluate", answer=answer, judge=self._ask_judge) >= 1:
+            return True
+        self._require_up(self._config.sites)  # The evaluators take an error page for a wrong one.
+        return False
+
+    def _ask_judge(self, messages: list[dict[str, str]]) -> str:
+        settings = ModelSettings(api_base=self._judge_base, temperature=0, max_reply_tokens=768)
+        verdict = ChatModel(str(self._judge), settings).complete(messages)
+        words = (
+            ("correct",) if "student answer:" in messages[-1]["content"] else ("same", "different")
+        )
+        if verdict.cut_off or not any(word in verdict.text.lower() for word in words):
+            raise BrowserError(f"The judge {self._judge} gave no verdict. Choose a stronger one.")
+        return verdict.text
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"url": self._live["urls"][self._live["tab"]]}
+
+    def answers(self) -> list[str]:
+        """The reference answers and addresses, apart from those short enough to occur by chance."""
+        config = self._config
+        found = (config.rules["reference_url"] or "").split(" |OR| ")
+        for value in config.references.values():
+            found += value if isinstance(value, list) else [value]
+        for site, url in self._sites.items():
+            found = [answer.replace(f"__{site.upper()}__", url) for answer in found]
+        return [answer for answer in found if len(answer) >= _SHORTEST_ANSWER]
