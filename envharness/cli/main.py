@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from envharness.cli import experiment, installation, playing, reading, rigging, skills
+from envharness.cli import ecosystems, experiment, installation, playing, reading, rigging, skills
 
 app = typer.Typer(
     help="Diagnose an agent, and rig its environment against its weaknesses.",
@@ -24,10 +24,13 @@ for command in (
     reading.view,
     playing.verify,
     experiment.experiment,
+    ecosystems.serve,
     installation.data,
     installation.doctor,
 ):
     app.command()(command)
+app.command("import")(ecosystems.import_)
+app.add_typer(ecosystems.export, name="export")
 app.add_typer(skills.app, name="skills")
 
 

@@ -89,11 +89,14 @@ def minigrid_text(seen: dict[str, Any]) -> str:
     """The agent's own partial view, in words. It stands at the middle of the image's last row."""
     from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT, STATE_TO_IDX
 
-    image, door_states = seen["image"], {index: name for name, index in STATE_TO_IDX.items()}
+    image, door_states = (
+        seen["image"].tolist(),
+        {index: name for name, index in STATE_TO_IDX.items()},
+    )
     middle, last = len(image) // 2, len(image[0]) - 1
 
     def name(x: int, y: int) -> str:
-        kind, colour, state = map(int, image[x][y])
+        kind, colour, state = image[x][y]
         thing = str(IDX_TO_OBJECT[kind])
         if thing in ("unseen", "empty"):
             return ""

@@ -1,11 +1,12 @@
 """`envrigger doctor`: what is installed and usable."""
 
+import importlib.util
 import os
 import platform
 from collections.abc import Iterator
 from importlib import metadata
 
-from envharness.core.errors import describe
+from envharness.core.errors import describe, missing_extra
 from envharness.core.records import Record
 from envharness.core.registry import env_names, make
 from envharness.core.text import counted
@@ -43,6 +44,13 @@ def _envs() -> Iterator[Check]:
         if name == "gymnasium":
             detail = f"gymnasium {metadata.version(name)}; name an env with --option id=ID"
             yield Check(group="env", name=name, usable=True, detail=detail)
+            continue
+        if name == "openenv":  # Building it would call a server.
+            usable = all(map(importlib.util.find_spec, ("websockets", "httpx")))
+            detail = (
+                "name a server with --option url=URL" if usable else str(missing_extra("It", name))
+            )
+            yield Check(group="env", name=name, usable=usable, detail=detail)
             continue
         try:
             with make(name) as env:

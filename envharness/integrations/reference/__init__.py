@@ -1,0 +1,1 @@
+"""Imports what google-research/envharness, the reference implementation, has saved."""
