@@ -51,8 +51,11 @@ if TYPE_CHECKING:
     from envharness.workflows.experiment import experiment
     from envharness.workflows.rig import rig
     from envharness.workflows.run import run
+    from envharness.workflows.train import train_grpo, train_sft
+    from envharness.workflows.train_check import check_trainer
     from envharness.workflows.verify import verify
     from envharness.workflows.view import view
+    from envharness.workspace.layer import Workspace
 
 # Imported on first use, so that `import envharness` stays quick, in a sandbox too.
 _LAZY = {
@@ -74,8 +77,12 @@ _LAZY = {
     "run": "workflows.run",
     "save": "layers.stack",
     "to_gymnasium": "integrations.to_gymnasium",
+    "train_grpo": "workflows.train",
+    "train_sft": "workflows.train",
+    "check_trainer": "workflows.train_check",
     "verify": "workflows.verify",
     "view": "workflows.view",
+    "Workspace": "workspace.layer",
 }
 
 __all__ = [
@@ -108,9 +115,11 @@ __all__ = [
     "Step",
     "Tool",
     "Usage",
+    "Workspace",
     "as_env",
     "check",
     "check_env",
+    "check_trainer",
     "demo",
     "diagnose",
     "doctor",
@@ -128,6 +137,8 @@ __all__ = [
     "save",
     "skills",
     "to_gymnasium",
+    "train_grpo",
+    "train_sft",
     "verify",
     "view",
 ]

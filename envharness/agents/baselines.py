@@ -4,12 +4,17 @@ import random
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from envharness.agents.coach import CoachedAgent, RuleCoach
 from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
-from envharness.core.records import Action, Observation
+from envharness.core.records import Action, Observation, Reply
 from envharness.core.seeds import derive_seed
 from envharness.core.solving import plan_for
+from envharness.workspace.belief import parser_for
+
+NOISE = "(a random action)"
+"""The text of a reply that a teacher did not choose, and that nobody should learn."""
 
 
 class RandomAgent:
@@ -60,10 +65,13 @@ class SolverAgent:
 
 
 class ScriptedAgent:
-    """The base env's scripted agent, and the next env's after a Link hands over."""
+    """The base env's scripted agent, and the next env's after a Link hands over.
 
-    def __init__(self, env: Env, seed: int, flaws: Mapping[str, float]) -> None:
-        self._env, self._seed, self._flaws = env, seed, flaws
+    A coach uses the workspace for it, unless it says that it `uses_workspace` itself.
+    """
+
+    def __init__(self, env: Env, seed: int, flaws: Mapping[str, float], noise: float = 0) -> None:
+        self._env, self._seed, self._flaws, self._noise = env, seed, flaws, noise
         self._part: Env | None = None
         self._agent: Agent
 
@@ -74,8 +82,28 @@ class ScriptedAgent:
             flaws = {name: rate for name, rate in self._flaws.items() if name in base.flaws}
             self._seed = self._seed if self._part is None else derive_seed("part", self._seed)
             self._agent = base.scripted_agent(self._seed, flaws)
-            self._part = base
+            self._part, is_coached = base, not getattr(self._agent, "uses_workspace", False)
+            if self._noise:
+                self._agent = _NoisyAgent(
+                    self._agent, self._noise, derive_seed("noise", self._seed)
+                )
+            if observation.workspace and is_coached:
+                coach = RuleCoach(parser_for(base), derive_seed("coach", self._seed))
+                self._agent = CoachedAgent(self._agent, coach)
         return self._agent.act(observation)
+
+
+class _NoisyAgent:
+    """Now and then it plays a random command, so that a student sees how to recover."""
+
+    def __init__(self, agent: Agent, rate: float, seed: int) -> None:
+        self._agent, self._rate, self._rng = agent, rate, random.Random(seed)
+
+    def act(self, observation: Observation) -> Any:
+        answer = self._agent.act(observation)
+        if not observation.commands or self._rng.random() >= self._rate:
+            return answer
+        return Reply(action=Action(text=self._rng.choice(observation.commands)), text=NOISE)
 
 
 class ReplayAgent:

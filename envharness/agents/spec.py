@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from envharness.agents.baselines import RandomAgent, ScriptedAgent, SolverAgent
+from envharness.agents.card import Card, find_model, fingerprint, need_torch, read_card
 from envharness.agents.chat import ChatAgent
 from envharness.agents.skills import with_skills
+from envharness.bank.store import Bank
 from envharness.core.env import Env
 from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
@@ -20,12 +22,15 @@ from envharness.core.registry import import_named
 from envharness.layers.link import base_envs
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
+from envharness.workspace.layer import Workspace, has_workspace
+from envharness.workspace.settings import Mode, WorkspaceSettings
 
 if TYPE_CHECKING:
     from envharness.bank.retrieval import Retriever
 
 AgentClass = Callable[..., Agent]
 
+LOCAL = "hf:"
 _BUILT_IN = ("random", "solver", "scripted")
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -34,7 +39,14 @@ class AgentKind(Enum):
     SOLVER = auto()
     SCRIPTED = auto()
     MODEL = auto()
+    LOCAL = auto()
     CLASS = auto()
+
+
+class Checkpoint(NamedTuple):
+    model: str
+    fingerprint: str
+    card: Card
 
 
 @dataclass(frozen=True)
@@ -45,9 +57,16 @@ class AgentSpec:
     flaws: dict[str, float] = field(default_factory=dict)
     settings: ModelSettings = field(default_factory=ModelSettings)
     skills: Retriever | None = None
+    workspace: WorkspaceSettings | None = None
+    """Put around each stack that has none."""
+    noise: float = 0.0
+    """How often a scripted agent plays a random command."""
+    checkpoint: Checkpoint | None = None
 
     @staticmethod
-    def parse(agent: str | AgentClass, settings: ModelSettings | None = None) -> AgentSpec:
+    def parse(agent: AgentName, settings: ModelSettings | None = None) -> AgentSpec:
+        if isinstance(agent, AgentSpec):
+            return agent
         if not isinstance(agent, str):
             return _class_spec(agent, _name_of(agent))
         head, _, flaws = agent.partition(":")
@@ -57,10 +76,12 @@ class AgentSpec:
             return AgentSpec(agent, AgentKind.SOLVER)
         if head == "scripted":
             return AgentSpec(agent, AgentKind.SCRIPTED, flaws=_parse_flaws(flaws))
+        if agent.startswith(LOCAL):
+            return _local_spec(agent, settings or ModelSettings())
         if _IMPORT_PATH.fullmatch(agent):
             return _class_spec(import_named(agent), agent)
         if not agent or difflib.get_close_matches(head, _BUILT_IN, n=1):
-            raise unknown("agent", agent, [*_BUILT_IN, "PROVIDER/MODEL", "module:Class"])
+            raise unknown("agent", agent, [*_BUILT_IN, "PROVIDER/MODEL", "hf:PATH", "module:Class"])
         ChatModel(agent, settings)
         return AgentSpec(agent, AgentKind.MODEL, settings=settings or ModelSettings())
 
@@ -78,6 +99,12 @@ class AgentSpec:
         for flaw in sorted(self.flaws.keys() - known):
             raise unknown("flaw", flaw, known)
 
+    def equip(self, env: Env) -> Env:
+        """The stack, in the agent's workspace."""
+        if self.workspace is None or has_workspace(env):
+            return env
+        return Workspace(env, **dict(self.workspace))
+
     @property
     def reads_skills(self) -> bool:
         cls = getattr(self.cls, "func", self.cls)
@@ -93,7 +120,11 @@ class AgentSpec:
         if self.kind is AgentKind.SOLVER:
             return SolverAgent(env)
         if self.kind is AgentKind.SCRIPTED:
-            return ScriptedAgent(env, seed, self.flaws)
+            return ScriptedAgent(env, seed, self.flaws, self.noise)
+        if self.checkpoint:
+            from envharness.agents.local import LocalAgent
+
+            return LocalAgent(*self.checkpoint, self.settings.temperature or 0.0, seed)
         return ChatAgent(ChatModel(self.name, self.settings), history=self.settings.history)
 
     def shared_by(self, processes: int) -> AgentSpec:
@@ -110,13 +141,47 @@ class AgentSpec:
             **(self.settings.behaviour() if is_model else {}),
             **({"history": self.settings.history} if is_model else {}),
             **({"bank": self.skills.config} if self.skills else {}),
+            **({"workspace": _workspace_config(self.workspace)} if self.workspace else {}),
+            **({"noise": self.noise} if self.noise else {}),
+            **(self._local_config(self.checkpoint) if self.checkpoint else {}),
         }
+
+    def _local_config(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        return {
+            "weights": checkpoint.fingerprint,
+            "temperature": self.settings.temperature or 0.0,
+            **checkpoint.card.model_dump(exclude={"workspace"}),
+        }
+
+
+AgentName = str | AgentClass | AgentSpec
+
+
+def _workspace_config(settings: WorkspaceSettings) -> dict[str, Any]:
+    """A frozen bank is named by its content, so that a resumed run recalls the same."""
+    config = settings.model_dump(exclude={"model_settings"})
+    if settings.bank and not settings.learn:
+        config["bank"] = Bank(settings.bank).read().fingerprint()
+    return config
+
+
+def _local_spec(name: str, settings: ModelSettings) -> AgentSpec:
+    need_torch(f"The agent {name}")
+    card = read_card(model := find_model(name.removeprefix(LOCAL)))
+    is_off = card.workspace.mode is Mode.OFF
+    return AgentSpec(
+        name,
+        AgentKind.LOCAL,
+        settings=settings,
+        workspace=None if is_off else WorkspaceSettings(**dict(card.workspace)),
+        checkpoint=Checkpoint(model, fingerprint(model), card),
+    )
 
 
 def module_of(agent: str) -> str | None:
     """The module that parsing `agent` would import, if any."""
     module = agent.partition(":")[0]
-    return module if module != "scripted" and _IMPORT_PATH.fullmatch(agent) else None
+    return module if module not in ("scripted", "hf") and _IMPORT_PATH.fullmatch(agent) else None
 
 
 def _name_of(cls: Any) -> str:

@@ -1,8 +1,6 @@
 """Cosine similarity between skills and to a query: by words, or by an embedding model."""
 
 import math
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
@@ -11,19 +9,11 @@ import numpy as np
 
 from envharness.bank.records import LEXICAL
 from envharness.bank.store import Contents
+from envharness.bank.words import words
 from envharness.core.errors import InputError
 from envharness.core.records import Usage
 from envharness.models.embeddings import BATCH, Embedder, Vectors, embedder
 from envharness.models.settings import ModelSettings
-
-# Chinese and Japanese have no spaces, so each of their characters is a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$")
-_DOUBLED = re.compile(r"(?<=\w{2})([a-z])\1$")
-_FILLER = frozenset(
-    "a an and are as at be by for i in is it its of on or some that the then this to was with "
-    "you your".split()
-)
 
 
 class Space(Protocol):
@@ -33,13 +23,6 @@ class Space(Protocol):
         """Every skill's similarity to one of them."""
 
     def to_query(self, query: str) -> tuple[Vectors, Usage]: ...
-
-
-def words(text: str) -> list[str]:
-    """Without filler, and roughly stemmed: "heating" and "heated" are "heat"."""
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    found = (word for word in _WORD.findall(plain) if word not in _FILLER)
-    return [_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in found]
 
 
 class WordSpace:

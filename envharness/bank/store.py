@@ -58,6 +58,12 @@ class Bank:
             vectors = tables.execute("SELECT skill, vector FROM vectors WHERE model = ?", (model,))
             return Contents(skills, model, dict(vectors), _embedding_usage(tables))
 
+    def revision(self) -> tuple[object, ...]:
+        """Cheap, and different whenever the skills are."""
+        with database.transaction(self.path) as tables:
+            ids = tables.execute("SELECT group_concat(id) FROM skills").fetchone()[0]
+            return ids, _setting(tables, "embedding", LEXICAL)
+
     def check_writable(self) -> None:
         """Before anything is paid for that could not be stored."""
         with database.transaction(self.path, write=True) as tables:

@@ -5,7 +5,16 @@ import sys
 
 import typer
 
-from envharness.cli import ecosystems, experiment, installation, playing, reading, rigging, skills
+from envharness.cli import (
+    ecosystems,
+    experiment,
+    installation,
+    playing,
+    reading,
+    rigging,
+    skills,
+    training,
+)
 
 app = typer.Typer(
     help="Diagnose an agent, and rig its environment against its weaknesses.",
@@ -32,6 +41,7 @@ for command in (
 app.command("import")(ecosystems.import_)
 app.add_typer(ecosystems.export, name="export")
 app.add_typer(skills.app, name="skills")
+app.add_typer(training.app, name="train")
 
 
 def main() -> None:

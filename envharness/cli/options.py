@@ -16,7 +16,7 @@ Imports = Annotated[
 Agent = Annotated[
     str,
     Option(
-        help="random, solver, scripted, scripted:FLAW=RATE, a litellm model, or module:Class.",
+        help="random, solver, scripted, scripted:FLAW=RATE, a litellm model, hf:PATH or MOD:Class.",
         show_default=False,
     ),
 ]
@@ -39,7 +39,7 @@ Fields = Annotated[
 MaxCost = Annotated[float | None, Option(help="Stop, resumably, after this many US dollars.")]
 MaxTokens = Annotated[int | None, Option(help="Stop, resumably, after this many tokens.")]
 ApiBase = Annotated[str | None, Option(metavar="URL", help="The model server, if not the default.")]
-Temperature = Annotated[float | None, Option(help="Default: the provider's.")]
+Temperature = Annotated[float | None, Option(help="Default: the provider's, or 0 for hf:PATH.")]
 MaxReplyTokens = Annotated[int, Option(help="The longest reply that a model may give.")]
 History = Annotated[int, Option(help="How many of its latest exchanges a model agent is shown.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for a model's reply.")]
@@ -64,9 +64,9 @@ def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
     return dict(item.split("=", 1) for item in items or [])
 
 
-def env_options(items: list[str] | None) -> dict[str, Any]:
+def env_options(items: list[str] | None, flag: str = "--option") -> dict[str, Any]:
     """A value is JSON if it reads as JSON, and otherwise text."""
-    options: dict[str, Any] = pairs("--option", items)
+    options: dict[str, Any] = pairs(flag, items)
     for key, text in options.items():
         try:
             options[key] = json.loads(text)

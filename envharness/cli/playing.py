@@ -27,10 +27,23 @@ def run(
     rollouts: Annotated[int, Option(help="Episodes for each task.")] = 1,
     seed: flag.Seed = 0,
     max_steps: Annotated[int | None, Option(help="Default: the env's limit.")] = None,
-    bank: Annotated[
-        str | None, Option(metavar="PATH", help="Show the agent skills from this bank.")
+    workspace: Annotated[
+        str | None,
+        Option(metavar="MODE", help="inline, always_on or off. Default: a checkpoint's, or off."),
     ] = None,
-    top_k: flag.TopK = 5,
+    workspace_option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Such as belief=false or charge=false. Repeatable."),
+    ] = None,
+    bank: Annotated[
+        str | None, Option(metavar="PATH", help="Skills to show, or the workspace's Experience.")
+    ] = None,
+    learn: Annotated[
+        bool, Option("--learn", help="Let the workspace write to the bank. Not for evaluation.")
+    ] = False,
+    top_k: Annotated[
+        int | None, Option(help="How many skills a task is given (5), or a recall returns (3).")
+    ] = None,
     mmr_lambda: flag.MmrLambda = 0.5,
     workers: flag.Workers = 1,
     concurrency: flag.Concurrency = 1,
@@ -53,6 +66,7 @@ def run(
 ) -> None:
     """Play an agent on an env or on stacks, and store the episodes."""
     flags = locals()
+    mode = {} if workspace is None else {"mode": workspace}
     perform(
         lambda progress: eh.run(
             env,
@@ -65,7 +79,9 @@ def run(
             rollouts=rollouts,
             seed=seed,
             max_steps=max_steps,
+            workspace=(mode | env_options(workspace_option, "--workspace-option")) or None,
             bank=bank,
+            learn=learn,
             top_k=top_k,
             mmr_lambda=mmr_lambda,
             workers=workers,

@@ -39,7 +39,7 @@ class BeliefParser(ABC):
         return None
 
     def next_subgoal(self) -> str | None:
-        """What the task's statement asks for next. Only teachers and annotators read it."""
+        """What the task's statement asks for next. For teachers, and the always-on plan."""
         return None
 
     def lessons(self) -> Sequence[Fact]:

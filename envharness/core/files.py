@@ -1,8 +1,11 @@
 """Reading text as people really save it, and writing files that are whole or absent."""
 
 import codecs
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from envharness.core.errors import InputError
 
@@ -43,13 +46,21 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    with written_whole(path) as file:
+        file.write(text)
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[TextIO]:
     """Write through a temporary file, so that a kill never leaves half of one."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+        with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            yield file
         partial.replace(path)
     except OSError as error:
-        if partial.exists():
-            partial.unlink()
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

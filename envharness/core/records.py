@@ -85,6 +85,17 @@ class Blocked(Record):
         super().__init__(reason=reason, **fields)  # type: ignore[call-arg]
 
 
+class WorkspaceView(Record):
+    """What a Workspace has done to an observation."""
+
+    verbs: list[str] = Field(default_factory=list)
+    """The meta-actions on offer."""
+    answers: str = ""
+    """The meta-action that it answers. Empty if it is the env's reply."""
+    panel: str = ""
+    """The lines that stand under the text: the plan, and all else that is always on."""
+
+
 class Observation(Record):
     """All that an agent sees. `commands` are the admissible ones, where the env lists them."""
 
@@ -93,6 +104,7 @@ class Observation(Record):
     commands: list[str] | None = None
     tools: list[Tool] = Field(default_factory=list)
     data: dict[str, Any] = Field(default_factory=dict)
+    workspace: WorkspaceView | None = None
 
 
 class Intervention(Record):

@@ -12,6 +12,7 @@ from envharness.core.registry import env_factory, env_names, is_known
 from envharness.diagnosis.detectors import GENERAL_DETECTORS
 from envharness.diagnosis.patterns import shows_pattern
 from envharness.layers.link import HANDOFF_NOTICE
+from envharness.workspace.views import without_workspace
 
 
 @functools.cache
@@ -57,10 +58,13 @@ class Expertise:
     def sightings(self, episode: Episode, env: str) -> list[tuple[Detector, list[Sighting]]]:
         """Each part of a linked episode is read apart, by its own env's detectors."""
         found: dict[str, tuple[Detector, list[Sighting]]] = {}
+        episode, numbers = without_workspace(episode)
         for offset, part in _parts(episode):
             for detector in self.detectors(self._recognised(part) if offset else env):
                 if sightings := detector.find(part):
-                    shifted = [Sighting(s.step + offset, s.note) for s in sightings]
+                    shifted = [
+                        Sighting(_number(s.step + offset, numbers), s.note) for s in sightings
+                    ]
                     found.setdefault(detector.mode, (detector, []))[1].extend(shifted)
         return list(found.values())
 
@@ -68,6 +72,11 @@ class Expertise:
         if mode.startswith("pattern:"):
             return shows_pattern(episode, mode)
         return any(found.mode == mode for found, _ in self.sightings(episode, self.env_of(episode)))
+
+
+def _number(step: int, numbers: Sequence[int]) -> int:
+    """A step's number in the whole episode, where meta-actions count too."""
+    return numbers[step - 1] if 0 < step <= len(numbers) else step
 
 
 def _parts(episode: Episode) -> Iterator[tuple[int, Episode]]:

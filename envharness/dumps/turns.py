@@ -106,14 +106,14 @@ NO_ACTION = Action(text="")
 
 
 def observation(text: str, commands: list[str] | None = None) -> Observation:
-    values: Json = {"text": text, "goal": "", "commands": commands, "tools": [], "data": {}}
-    return _unchecked(Observation, _OBSERVATION_FIELDS, values)
+    return first_observation(text, "", commands, [])
 
 
 def first_observation(
     text: str, goal: str, commands: list[str] | None, tools: list[Tool]
 ) -> Observation:
     values: Json = {"text": text, "goal": goal, "commands": commands, "tools": tools, "data": {}}
+    values["workspace"] = None
     return _unchecked(Observation, _OBSERVATION_FIELDS, values)
 
 

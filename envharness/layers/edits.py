@@ -44,7 +44,8 @@ def edited_observation(original: Observation, edits: Fields) -> Observation:
     if not edits or (len(edits) == 1 and type(edits.get("text")) is str):
         return edited(original, edits)
     checked = Observation.model_validate({"text": "", **edits})
-    return edited(original, {name: getattr(checked, name) for name in edits})
+    # Only a Workspace says which steps are its own, since diagnosis passes over those.
+    return edited(original, {name: getattr(checked, name) for name in edits if name != "workspace"})
 
 
 def differences(record: R, original: R, ignored: str = "") -> Fields:

@@ -25,6 +25,8 @@ from envharness.layers.library import ComponentRules
 from envharness.layers.link import Link
 from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
+from envharness.workspace.layer import Workspace
+from envharness.workspace.settings import WorkspaceSpec
 
 STACK_VERSION = 1
 MAX_LAYERS = 64
@@ -41,6 +43,10 @@ def _written_action(action: Action) -> Any:
 
 def _env_by_name(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
+
+
+def _workspace_by_mode(value: Any) -> Any:
+    return {"mode": value} if isinstance(value, str) or value is False else value
 
 
 TaskId = Annotated[str, BeforeValidator(_number_as_text)]
@@ -136,11 +142,12 @@ class LayerSpec(Record):
     setup: list[WrittenAction] | None = None
     rules: RulesSpec | None = None
     link: LinkSpec | None = None
+    workspace: Annotated[WorkspaceSpec, BeforeValidator(_workspace_by_mode)] | None = None
 
     @model_validator(mode="after")
     def _is_one_layer(self) -> Self:
         if sum(value is not None for _, value in self) != 1:
-            raise ValueError("a layer is exactly one of setup, rules and link")
+            raise ValueError("a layer is exactly one of setup, rules, link and workspace")
         return self
 
     def wrap(self, env: Env) -> Env:
@@ -148,6 +155,8 @@ class LayerSpec(Record):
             return self.rules.wrap(env)
         if self.link:
             return Link(env, self.link.build(), self.link.task, keep_going=self.link.keep_going)
+        if self.workspace:
+            return Workspace(env, **self.workspace.data())
         return Setup(env, self.setup or [])
 
     def __str__(self) -> str:
@@ -156,6 +165,8 @@ class LayerSpec(Record):
             return f"{self.rules.use or 'rules'}({shortened(params, 120)})"
         if self.link:
             return f"link({self.link.env.name})"
+        if self.workspace:
+            return f"workspace({self.workspace.mode})"
         return f"setup({len(self.setup or [])} actions)"
 
 

@@ -17,6 +17,7 @@ from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
 from envharness.layers.spec import STACK_VERSION, StackSpec
 from envharness.layers.standalone import standalone_source
+from envharness.workspace.layer import Workspace
 
 MAX_SOURCE_BYTES = 1 << 20
 STACK_SUFFIXES = (".yaml", ".yml", ".json")
@@ -42,7 +43,7 @@ def write_stack(spec: StackSpec, path: Path) -> None:
 
 def read_stack(path: Path) -> StackSpec:
     data = read_document(path, "stack", STACK_VERSION)
-    _inline_rules_files(data, path.parent)
+    _follow_paths(data, path.parent)
     return validated(StackSpec, data, str(path))
 
 
@@ -62,12 +63,16 @@ def read_stacks(path: Path) -> dict[str, StackSpec]:
     return {file.stem if stems_differ else file.name: read_stack(file) for file in files}
 
 
-def _inline_rules_files(part: Any, folder: Path) -> None:
+def _follow_paths(part: Any, folder: Path) -> None:
+    """Read in Rules files, and find banks, from the stack file's folder."""
     layers = part.get("layers") if isinstance(part, dict) else None
     for layer in layers if isinstance(layers, list) else []:
         if not isinstance(layer, dict):
             continue
-        _inline_rules_files(layer.get("link"), folder)
+        _follow_paths(layer.get("link"), folder)
+        workspace = layer.get("workspace")
+        if isinstance(workspace, dict) and isinstance(bank := workspace.get("bank"), str):
+            workspace["bank"] = str(folder.absolute() / bank.replace("\\", "/"))
         rules = layer.get("rules")
         if isinstance(rules, dict) and "file" in rules and not rules.keys() & {"source", "use"}:
             file = folder / str(rules.pop("file")).replace("\\", "/")
@@ -115,9 +120,22 @@ def _layer(layer: Layer) -> dict[str, Any]:
         return {"link": {**second, "keep_going": layer.keep_going}}
     if isinstance(layer, Rules):
         return {"rules": _rules(layer)}
-    raise InputError(
-        f"Cannot save the layer {type(layer).__name__}: a stack file holds Setup, Rules and Link."
-    )
+    return {"workspace": _workspace(layer)}
+
+
+def _workspace(layer: Layer) -> dict[str, Any]:
+    if not isinstance(layer, Workspace):
+        raise InputError(
+            f"Cannot save the layer {type(layer).__name__}: a stack file holds Setup, Rules, Link "
+            "and Workspace."
+        )
+    settings = layer.settings
+    if settings.learn or settings.extractor:
+        raise InputError(
+            "Cannot save a Workspace that learns or has an extractor: a stack file never writes to "
+            "a bank or calls a model. Save the stack under it, and use `envrigger run --workspace`."
+        )
+    return {**settings.data(), "bank": settings.bank and str(Path(settings.bank).absolute())}
 
 
 def _rules(layer: Rules) -> dict[str, Any]:

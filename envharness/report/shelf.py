@@ -7,6 +7,7 @@ from typing import Any
 
 from envharness.core.records import Episode, Observation, Turn
 from envharness.core.text import printable, shortened
+from envharness.workspace.views import answered_verb, unadorned_turn
 
 MAX_EPISODES = 20_000
 MAX_PACKED_BYTES = 60 << 20
@@ -76,8 +77,10 @@ def _turn(turn: Turn) -> dict[str, Any]:
         shown["thought"] = _text(thought)
     if turn.refused:
         shown["refused"] = True
-    if turn.intervention:
-        shown["changes"] = [_text(change) for change in _changes(turn)]
+    if answered_verb(turn.observation):
+        shown["changes"] = ["The workspace answered this. The env never saw it."]
+    elif (played := unadorned_turn(turn)).intervention:
+        shown["changes"] = [_text(change) for change in _changes(played)]
     return shown
 
 

@@ -15,7 +15,7 @@ from envharness.core.secrets import scrubbed
 
 FORMAT_VERSION = 1
 _MAX_MANIFEST_BYTES = 256 << 20
-_OUR_FILES = ("run.json", "rig.json", "experiment.json", "episodes.jsonl")
+_OUR_FILES = ("run.json", "rig.json", "experiment.json", "training.json", "episodes.jsonl")
 
 
 @contextlib.contextmanager

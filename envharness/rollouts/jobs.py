@@ -150,11 +150,12 @@ class Player:
     def __init__(self) -> None:
         self._key = ""
         self._env: Env | None = None
+        self._equipped: tuple[str, Env] | None = None
 
     def play(self, job: Job) -> Played:
         running: FaultSource = "env"
         try:
-            env = self._env_for(job.world)
+            env = self._equipped_for(job)
             running = "agent"
             agent = job.agent.value.build(env, job.agent_seed)
         except InputError:
@@ -167,6 +168,12 @@ class Player:
             self.close()  # It may be left in any state.
         return Played.of(episode)
 
+    def _equipped_for(self, job: Job) -> Env:
+        env = self._env_for(job.world)
+        if self._equipped is None or self._equipped[0] != job.agent.key:
+            self._equipped = job.agent.key, job.agent.value.equip(env)
+        return self._equipped[1]
+
     def _env_for(self, world: Parcel[World]) -> Env:
         if self._env is None or self._key != world.key:
             self.close()
@@ -176,6 +183,7 @@ class Player:
         return self._env
 
     def close(self) -> None:
-        env, self._env = self._env, None
+        env = self._equipped[1] if self._equipped else self._env
+        self._env = self._equipped = None
         if env is not None:
             env.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from envharness.core.env import Env, check_methods
+from envharness.core.env import FREE_STEP, LAYER_USAGE, Env, check_methods
 from envharness.core.errors import EnvHarnessError, InputError, ProviderError, describe
 from envharness.core.protocols import Agent
 from envharness.core.records import (
@@ -44,8 +44,8 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
         observation = result["first"] = env.reset(task, seed=seed)
         if env.unwrapped is not env and (original := env.unwrapped.observe()) != observation:
             result["env_first"] = original
-        limit = env.max_steps
-        while len(turns) < limit:
+        limit, spent = env.max_steps, 0
+        while spent < limit:
             running = "agent"
             answer = yield observation
             reply = answer if isinstance(answer, Reply) else None
@@ -55,6 +55,10 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
             running = "env"
             step = env.step(action)
             observation = step.observation
+            if not (step.info.get(FREE_STEP) is True and len(turns) - spent < limit):
+                spent += 1
+            if isinstance(paid := step.info.get(LAYER_USAGE), Usage):
+                usage += paid
             turns.append(
                 Turn(
                     action=action,
@@ -65,7 +69,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
                     reply=reply,
                 )
             )
-            if step.terminated or (step.truncated and len(turns) < limit):
+            if step.terminated or (step.truncated and spent < limit):
                 result["ending"] = Ending.TERMINATED if step.terminated else Ending.TRUNCATED
                 break
         result["score"] = env.score()

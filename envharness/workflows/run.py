@@ -1,35 +1,31 @@
 """`envrigger run`: play an agent on an env or on stacks, and store the episodes."""
 
 import itertools
-import random
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from envharness.agents.spec import AgentClass, AgentSpec
+from envharness.agents.spec import AgentName, AgentSpec
 from envharness.bank.records import Retrieval
-from envharness.core.adapter import as_env
 from envharness.core.env import Env
-from envharness.core.errors import InputError, RulesError
+from envharness.core.errors import InputError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Outcome, Record, Usage
-from envharness.core.registry import env_name
-from envharness.layers.link import base_envs
-from envharness.layers.recipe import Recipe
-from envharness.layers.spec import StackSpec
-from envharness.layers.stack import read_stacks, spec_of
 from envharness.models.settings import ModelSettings
 from envharness.rollouts.executor import Executor
-from envharness.rollouts.jobs import Job, Parcel, World
-from envharness.rollouts.sampling import choose_tasks
+from envharness.rollouts.jobs import Job, Parcel
 from envharness.rollouts.store import RunStore
 from envharness.rollouts.tally import Budget, Tally, success_rate
-from envharness.workflows.arguments import at_least_one, named_env, with_options
+from envharness.workflows.arguments import at_least_one
+from envharness.workflows.lineups import Lineup, line_up, stacks_to_play
 from envharness.workflows.run_skills import recording_skills, with_bank
+from envharness.workflows.run_workspace import (
+    finish_learning,
+    refuse_second_workspace,
+    with_workspace,
+)
 
 
 class RunResult(Record):
@@ -66,19 +62,10 @@ class RunResult(Record):
         )
 
 
-@dataclass(frozen=True)
-class _Lineup:
-    """A stack, its tasks, and how `run.json` describes it."""
-
-    world: Parcel[World]
-    tasks: list[str]
-    description: dict[str, Any]
-
-
 def run(
     env: str | Env | None = None,
     *,
-    agent: str | AgentClass,
+    agent: AgentName,
     out: str | Path,
     stack: str | Path | None = None,
     split: str | None = None,
@@ -87,8 +74,10 @@ def run(
     rollouts: int = 1,
     seed: int = 0,
     max_steps: int | None = None,
+    workspace: str | Mapping[str, Any] | None = None,
     bank: str | Path | None = None,
-    top_k: int = 5,
+    learn: bool = False,
+    top_k: int | None = None,
     mmr_lambda: float = 0.5,
     workers: int = 1,
     concurrency: int = 1,
@@ -103,7 +92,8 @@ def run(
 
     Give `env` (a name, or a live stack, which is built anew from its arguments) or `stack` (a file
     or a folder). `tasks` is the size of a sample, or a list of ids. At the start of each task, the
-    agent is shown the `top_k` skills of `bank` that suit its goal.
+    agent is shown the `top_k` skills of `bank` that suit its goal. With `workspace`, a mode or
+    `Workspace`'s settings, it recalls from `bank` instead, which is frozen unless `learn`.
     """
     if (env is None) == (stack is None):
         raise InputError("Name an env, such as migration, or give --stack, but not both.")
@@ -112,13 +102,16 @@ def run(
     executor = Executor(workers, concurrency)
     player = AgentSpec.parse(agent, model_settings)
     caveats: list[str] = []
-    if bank is not None:
-        retrieval = Retrieval(top_k=top_k, mmr_lambda=mmr_lambda)
+    player = with_workspace(player, workspace, bank, learn, top_k)
+    if bank is not None and player.workspace is None:
+        retrieval = Retrieval(top_k=5 if top_k is None else top_k, mmr_lambda=mmr_lambda)
         player, caveats = with_bank(player, bank, retrieval, embedding_settings, workers)
     lineups = [
-        _line_up(name, source, player, tasks, seed, max_steps)
-        for name, source in _sources(env, stack, split, options, tasks, seed).items()
+        line_up(name, source, player, tasks, seed, max_steps)
+        for name, source in stacks_to_play(env, stack, split, options, tasks, seed).items()
     ]
+    if player.workspace and (workspace is not None or learn):
+        refuse_second_workspace(lineup.description for lineup in lineups)
     config = {
         "stacks": {lineup.world.value.stack: lineup.description for lineup in lineups},
         **player.config(),
@@ -143,67 +136,14 @@ def run(
             record_skills(played)
             store.append(played)
             progress("Episodes", store.tally.outcomes.total(), total)
+    caveats += finish_learning(player.workspace)
     is_finished = store.tally.outcomes.total() >= total
     stopped = None if is_finished else budget.exhausted_by(store.tally.usage)
     return RunResult.of(store.tally, Path(out), stopped).model_copy(update={"caveats": caveats})
 
 
-def _sources(
-    env: str | Env | None,
-    stack: str | Path | None,
-    split: str | None,
-    options: Mapping[str, Any] | None,
-    tasks: int | Sequence[str] | None,
-    seed: int,
-) -> Mapping[str, StackSpec | Env]:
-    if isinstance(env, str):
-        return {"": named_env(env, split, options)}
-    if stack is None:
-        if split or options:
-            raise InputError("`split` and `options` go with an env's name, not with a live env.")
-        return {"": as_env(env)}
-    specs = read_stacks(Path(stack))
-    if isinstance(tasks, int) and all(spec.task for spec in specs.values()):
-        at_least_one(tasks=tasks)
-        chosen = random.Random(seed).sample(sorted(specs), min(tasks, len(specs)))
-        specs = {name: specs[name] for name in sorted(chosen)}
-    return {name: with_options(spec, split, options) for name, spec in specs.items()}
-
-
-def _line_up(
-    name: str,
-    source: StackSpec | Env,
-    agent: AgentSpec,
-    tasks: int | Sequence[str] | None,
-    seed: int,
-    max_steps: int | None,
-) -> _Lineup:
-    if isinstance(source, Env):
-        build, pinned = Recipe.of(source).build, None if tasks else source._task_id
-        base, description = env_name(base_envs(source)[0]), _described(source)
-    else:
-        build, pinned = source.builder(), source.task
-        base, description = source.env.name, source.bare().data()
-    try:
-        with build() as built:
-            agent.check(built)
-            chosen = choose_tasks(built, [pinned] if pinned else tasks, seed)
-    except (InputError, RulesError) as error:
-        raise InputError(f"In the stack {name}: {error}" if name else str(error)) from None
-    if pinned and tasks is not None and not isinstance(tasks, int) and pinned not in tasks:
-        chosen = []
-    return _Lineup(Parcel(World(build, base, name, max_steps)), chosen, description)
-
-
-def _described(env: Env) -> dict[str, Any]:
-    try:
-        return spec_of(env).data()
-    except InputError:
-        return {"repr": re.sub(r" at 0x[0-9a-fA-F]+", "", repr(env))}
-
-
 def _jobs(
-    lineups: list[_Lineup], agent: Parcel[AgentSpec], rollouts: int, seed: int
+    lineups: list[Lineup], agent: Parcel[AgentSpec], rollouts: int, seed: int
 ) -> Iterator[Job]:
     for lineup in lineups:
         for task in lineup.tasks:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from envharness.agents.baselines import ReplayAgent
 from envharness.core.env import Env
@@ -18,6 +19,9 @@ from envharness.rollouts.folder import read_config, whole_lines
 from envharness.rollouts.loop import play
 from envharness.rollouts.store import EPISODES, MANIFEST, read_run, stacks_of_run
 from envharness.workflows.arguments import at_least_one
+from envharness.workspace.layer import Workspace, has_workspace
+from envharness.workspace.settings import WorkspaceSpec
+from envharness.workspace.views import without_workspace
 
 
 class Mismatch(Record):
@@ -58,8 +62,12 @@ def verify(
         engines |= {repr(base) for base in base_envs(env)}
         agent = ReplayAgent([turn.action for turn in episode.turns])
         again = play(env, agent, episode.task, episode.seed or 0)
-        if difference := first_difference(episode, again):
-            differences.append(Mismatch(episode=episode.id, **difference._asdict()))
+        played, numbers = without_workspace(episode)
+        if difference := first_difference(played, without_workspace(again)[0]):
+            step = numbers[difference.step - 1] if difference.step else 0
+            differences.append(
+                Mismatch(episode=episode.id, **difference._asdict() | {"step": step})
+            )
         progress("Replaying", replayed := replayed + 1, total)
     if not replayed:
         raise InputError(f"{folder} holds no finished episode to replay.")
@@ -73,7 +81,7 @@ def verify(
 
 
 def _with_stacks(episodes: Iterator[Episode], folder: Path) -> Iterator[tuple[Env, Episode]]:
-    stacks, max_steps = stacks_of_run(folder), read_config(folder / MANIFEST).get("max_steps")
+    stacks, config = stacks_of_run(folder), read_config(folder / MANIFEST)
     for name, group in itertools.groupby(episodes, lambda episode: episode.stack):
         if name not in stacks:
             raise InputError(
@@ -81,9 +89,19 @@ def _with_stacks(episodes: Iterator[Episode], folder: Path) -> Iterator[tuple[En
                 "built again. Play it from a stack file, with `envrigger run --stack`."
             )
         with official(stacks[name]).build() as env:
-            if max_steps:
+            if max_steps := config.get("max_steps"):
                 env.max_steps = max_steps
-            yield from ((env, episode) for episode in group)
+            played = _in_workspace(env, config.get("workspace"))
+            yield from ((played, episode) for episode in group)
+
+
+def _in_workspace(env: Env, settings: dict[str, Any] | None) -> Env:
+    """Meta-actions must spend the same steps. What they answered is not compared."""
+    if settings is None or has_workspace(env):
+        return env
+    return Workspace(
+        env, **{key: settings[key] for key in WorkspaceSpec.model_fields if key != "bank"}
+    )
 
 
 def official(spec: StackSpec) -> StackSpec:

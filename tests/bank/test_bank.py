@@ -45,7 +45,7 @@ def overwritten(path):
             lambda path: execute(path, "PRAGMA journal_mode=WAL", "CREATE TABLE t (a)"),
             "not a skill",
         ),
-        (lambda path: execute(bank_of(path, HEAT), "PRAGMA user_version = 2"), "Upgrade"),
+        (lambda path: execute(bank_of(path, HEAT), "PRAGMA user_version = 3"), "Upgrade"),
         (cut_short, "damaged"),
         (overwritten, "damaged"),
     ],

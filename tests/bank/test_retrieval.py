@@ -3,8 +3,8 @@ import os
 import pytest
 
 import envharness as eh
-from envharness.bank.spaces import words
 from envharness.bank.store import Bank
+from envharness.bank.words import words
 from tests.fake_provider import Canned
 from tests.skill_support import COOL, DOOR, HEAT, WARM, bank_of, embeddings
 

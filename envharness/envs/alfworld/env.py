@@ -13,6 +13,7 @@ from envharness.core.protocols import Agent, Component, Detector
 from envharness.core.records import Action, Episode, Observation, Score, Step
 from envharness.envs.alfworld import replay
 from envharness.envs.alfworld.agent import ScriptedAgent
+from envharness.envs.alfworld.belief import AlfWorldBelief
 from envharness.envs.alfworld.data import SPLITS, game_path, games_root, list_split
 from envharness.envs.alfworld.domain import UnsupportedGame
 from envharness.envs.alfworld.flaws import FLAWS, FlawedAgent
@@ -229,6 +230,10 @@ steps: the steps that the agent has taken."""
 
     def scripted_agent(self, seed: int, flaws: Mapping[str, float]) -> Agent:
         return FlawedAgent(seed, flaws) if flaws else ScriptedAgent(seed)
+
+    @classmethod
+    def belief_parser(cls) -> AlfWorldBelief:
+        return AlfWorldBelief()
 
     @classmethod
     def recognises(cls, episode: Episode) -> bool:

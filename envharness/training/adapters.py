@@ -1,0 +1,31 @@
+"""LoRA, through peft."""
+
+from pathlib import Path
+from typing import Any
+
+from peft import LoraConfig, PeftModel, get_peft_model, load_peft_weights, set_peft_model_state_dict
+
+from envharness.models.local.loading import load_model
+from envharness.training.recipe import Lora
+
+
+def with_lora(model: Any, lora: Lora | None) -> Any:
+    if lora is None:
+        return model
+    config = LoraConfig(
+        r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
+    )
+    return get_peft_model(model, config)
+
+
+def merged(model: Any) -> Any:
+    """A plain model, which loads without peft and without its base."""
+    return model.merge_and_unload() if isinstance(model, PeftModel) else model
+
+
+def load_weights(model: Any, checkpoint: Path) -> None:
+    """In place, so that an optimiser keeps hold of them."""
+    if isinstance(model, PeftModel):
+        set_peft_model_state_dict(model, load_peft_weights(str(checkpoint), "cpu"))
+    else:
+        model.load_state_dict(load_model(str(checkpoint), frozen=False).state_dict())

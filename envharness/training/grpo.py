@@ -1,0 +1,164 @@
+"""Multi-turn GRPO: play groups of episodes, learn from them, and consolidate the bank."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object, set_seed
+
+from envharness.agents.card import BANK
+from envharness.bank import database
+from envharness.bank.experience import ExperienceStore
+from envharness.core.errors import EnvHarnessError
+from envharness.core.progress import Progress
+from envharness.models.chat import Model
+from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
+from envharness.models.local.tokens import ChatTokenizer
+from envharness.training import checkpoints
+from envharness.training.adapters import load_weights, with_lora
+from envharness.training.learner import Learner
+from envharness.training.metrics import MetricsLog, Tick, Update
+from envharness.training.mixture import Lane, draws_for
+from envharness.training.objective import advantages
+from envharness.training.recipe import TrainingRecipe
+from envharness.training.rollouts import Policy, Rollout
+from envharness.workspace.consolidation import consolidate
+
+STATE = "trainer_state.pt"
+
+
+class GrpoRun:
+    """Starts from `recipe.model` and its bank, or from the latest checkpoint in `out`."""
+
+    def __init__(
+        self, recipe: TrainingRecipe, out: Path, seed: int, consolidator: Model | None = None
+    ) -> None:
+        assert recipe.model
+        self._recipe, self._out, self._seed, self._consolidator = recipe, out, seed, consolidator
+        settings, on_gpu = recipe.grpo, torch.cuda.is_available()
+        self._accelerator = Accelerator(
+            cpu=not on_gpu, mixed_precision="bf16" if uses_bf16() else "no"
+        )
+        set_seed(seed)
+        self._tokenizer = load_tokenizer(recipe.model)
+        model = with_lora(load_model(recipe.model, frozen=bool(settings.lora)), settings.lora)
+        self._learner = Learner(model, settings, self._accelerator)
+        self._bank = out / BANK if recipe.uses_bank else None
+        self.finished = 0
+        self._resume(checkpoints.latest_checkpoint(out))
+        self._policy = Policy(
+            self._learner.plain,
+            ChatTokenizer(self._tokenizer),
+            recipe.card(self._bank),
+            settings.temperature,
+            recipe.max_steps,
+            settings.generation_batch,
+        )
+
+    def _resume(self, checkpoint: Path | None) -> None:
+        if checkpoint:
+            load_weights(self._learner.plain, checkpoint)
+            state = torch.load(checkpoint / STATE, map_location="cpu", weights_only=True)
+            self._learner.optimiser.load_state_dict(state["optimiser"])
+            torch.set_rng_state(state["random"])
+            self.finished = state["update"]
+        if self._bank and self._accelerator.is_main_process:
+            for stale in self._out.glob(f"{BANK}*"):  # With the journal of a killed writer.
+                stale.unlink()
+            if start := checkpoint / BANK if checkpoint else self._recipe.workspace.bank:
+                database.copy(Path(start), self._bank)
+            database.create(self._bank)
+        self._accelerator.wait_for_everyone()
+
+    def train(self, lanes: Sequence[Lane], until: int, progress: Progress) -> None:
+        """Up to update `until`, which it ends with a checkpoint."""
+        with contextlib.ExitStack() as stack:
+            log = None
+            if self._accelerator.is_main_process:
+                log = stack.enter_context(contextlib.closing(MetricsLog(self._out, self.finished)))
+            progress("GRPO updates", self.finished, until)
+            while self.finished < until:
+                update = self._update(lanes)
+                self.finished += 1
+                if log:
+                    log.add(update)
+                if self.finished % self._recipe.grpo.save_every == 0 or self.finished == until:
+                    self._save()
+                progress("GRPO updates", self.finished, until)
+
+    def _update(self, lanes: Sequence[Lane]) -> Update:
+        settings, started = self._recipe.grpo, time.perf_counter()
+        rollouts = self._roll_out(lanes)
+        rewards = [settings.reward.of(r.episode, r.max_steps, self.finished) for r in rollouts]
+        errors = Counter(r.episode.error.message for r in rollouts if r.episode.error)
+        if errors.total() == len(rollouts):
+            raise EnvHarnessError(
+                f"Every episode of update {self.finished + 1} was an error "
+                f"({errors.most_common(1)[0][0]}). Mend that, and repeat the command to resume."
+            )
+        weighed = zip(rollouts, advantages(rewards, [r.group for r in rollouts]), strict=True)
+        learning = self._learner.learn(
+            [[replace(row, advantage=a) for row in r.rows] for r, a in weighed if a is not None]
+        )
+        self._keep_experience(rollouts)
+        return Update(
+            update=self.finished + 1,
+            episodes=[
+                Tick.of(rollout.group, rollout.episode, reward)
+                for rollout, reward in zip(rollouts, rewards, strict=True)
+                if reward is not None
+            ],
+            errors=errors,
+            learning=learning,
+            seconds=time.perf_counter() - started,
+            env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
+        )
+
+    def _roll_out(self, lanes: Sequence[Lane]) -> list[Rollout]:
+        """Each process plays a share, and gets them all."""
+        settings, accelerator = self._recipe.grpo, self._accelerator
+        draws = draws_for(
+            lanes, settings.tasks_per_update, settings.group, self._seed, self.finished
+        )
+        mine = range(accelerator.process_index, len(draws), accelerator.num_processes)
+        played = self._policy.roll_out([draws[number] for number in mine])
+        numbered = dict(gather_object(list(zip(mine, played, strict=True))))
+        return [numbered[number] for number in range(len(draws))]
+
+    def _keep_experience(self, rollouts: Sequence[Rollout]) -> None:
+        """Between updates, so that a group's episodes all recall the same."""
+        if self._bank and self._accelerator.is_main_process:
+            store = ExperienceStore(self._bank)
+            store.record([rollout.trace for rollout in rollouts if rollout.trace])
+            consolidate(store, self._consolidator)
+        self._accelerator.wait_for_everyone()
+
+    def _save(self) -> None:
+        if self._accelerator.is_main_process:
+            folder = checkpoints.checkpoint_path(self._out, self.finished)
+            with checkpoints.staged(self._out, folder) as partial:
+                self._learner.plain.save_pretrained(partial)
+                checkpoints.describe_weights(partial, self._tokenizer, self._recipe, self._bank)
+                state = {
+                    "update": self.finished,
+                    "optimiser": self._learner.optimiser.state_dict(),
+                    "random": torch.get_rng_state(),
+                }
+                torch.save(state, partial / STATE)
+        self._accelerator.wait_for_everyone()
+
+    def save_final(self) -> None:
+        """It merges any adapter, so nothing can be trained after it."""
+        checkpoints.save_final(
+            self._accelerator,
+            self._learner.model,
+            self._out,
+            self._tokenizer,
+            self._recipe,
+            self._bank,
+        )

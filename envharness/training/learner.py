@@ -1,0 +1,128 @@
+"""Takes GRPO's optimiser steps. Several processes together take the step that one would."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from peft import PeftModel
+
+from envharness.models.local.sampling import masked_logprobs
+from envharness.training.objective import TokenLosses, token_losses
+from envharness.training.recipe import Grpo
+from envharness.training.rows import Row
+
+_MOST_PADDING = 1.15
+
+
+class Learner:
+    def __init__(self, model: Any, settings: Grpo, accelerator: Any) -> None:
+        """`model` is the SFT model, which the KL term keeps to, with any adapter at zero."""
+        self._settings, self._accelerator = settings, accelerator
+        self._reference = None
+        if settings.kl and not isinstance(model, PeftModel):
+            self._reference = (
+                copy.deepcopy(model).requires_grad_(False).eval().to(accelerator.device)
+            )
+        for module in model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0.0  # It would train another policy than the one that sampled.
+        if accelerator.device.type == "cuda":
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+        optimiser = torch.optim.AdamW(
+            [weight for weight in model.parameters() if weight.requires_grad],
+            lr=settings.learning_rate,
+            weight_decay=settings.weight_decay,
+        )
+        self.model, self.optimiser = accelerator.prepare(model, optimiser)
+        self.plain = accelerator.unwrap_model(self.model)
+
+    def learn(self, episodes: Sequence[Sequence[Row]]) -> dict[str, float]:
+        """One pass over every process's rows, which each process is given. Means over tokens."""
+        self.model.train()
+        count = self._settings.minibatches
+        sums, tokens = torch.zeros(len(TokenLosses._fields), device=self._accelerator.device), 0
+        for part in range(count):
+            if rows := [row for episode in episodes[part::count] for row in episode]:
+                sums += self._step(rows)
+                tokens += sum(len(row.targets) for row in rows)
+        means = self._accelerator.reduce(sums, "sum") / max(tokens, 1)
+        return dict(zip(TokenLosses._fields, means.tolist(), strict=True))
+
+    def _step(self, rows: list[Row]) -> torch.Tensor:
+        accelerator, tokens = self._accelerator, sum(len(row.targets) for row in rows)
+        batches = list(_micro_batches(rows, self._settings.micro_batch_tokens))
+        processes, sums = accelerator.num_processes, []
+        for start in range(0, len(batches), processes):
+            # Every process must make as many passes as the others, even with nothing to learn.
+            mine = start + accelerator.process_index
+            weight = float(mine < len(batches))
+            is_last = start + processes >= len(batches)
+            with contextlib.nullcontext() if is_last else accelerator.no_sync(self.model):
+                losses = self.losses(batches[mine if weight else -1])
+                accelerator.backward(losses.loss.sum() * weight * processes / tokens)
+            sums.append(torch.stack([each.detach().sum() for each in losses]) * weight)
+        accelerator.clip_grad_norm_(self.model.parameters(), self._settings.max_grad_norm)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return torch.stack(sums).sum(0)
+
+    def losses(self, rows: Sequence[Row]) -> TokenLosses:
+        settings, device = self._settings, self._accelerator.device
+        sampled = torch.tensor([p for row in rows for p in row.logprobs], device=device)
+        advantage = torch.tensor(
+            [row.advantage for row in rows for _ in row.targets], device=device
+        )
+        reference = self._reference_logprobs(rows) if settings.kl else sampled
+        logprobs, distributions = target_logprobs(self.model, rows, settings.temperature, device)
+        with torch.set_grad_enabled(settings.entropy > 0):
+            entropy = -(distributions.exp() * distributions.clamp(min=-1e4)).sum(-1)
+        return token_losses(logprobs, sampled, reference, advantage, entropy, settings)
+
+    @torch.no_grad()
+    def _reference_logprobs(self, rows: Sequence[Row]) -> torch.Tensor:
+        has_copy = self._reference is not None
+        with (
+            self._accelerator.autocast(),
+            contextlib.nullcontext() if has_copy else self.plain.disable_adapter(),
+        ):
+            model = self._reference if has_copy else self.model
+            return target_logprobs(
+                model, rows, self._settings.temperature, self._accelerator.device
+            )[0]
+
+
+def target_logprobs(
+    model: Any, rows: Sequence[Row], temperature: float, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Of each target token, under the mask that it was sampled with; and the distributions."""
+    width = max(row.targets[-1] for row in rows)
+    # Padding on the right needs no mask under causal attention.
+    ids = [(row.tokens + [0] * width)[:width] for row in rows]
+    places = sorted({target - 1 for row in rows for target in row.targets})
+    column = {place: number for number, place in enumerate(places)}
+    logits = model(
+        input_ids=torch.tensor(ids, device=device),
+        logits_to_keep=torch.tensor(places, device=device),
+        use_cache=False,
+    ).logits
+    logits = logits[
+        [number for number, row in enumerate(rows) for _ in row.targets],
+        [column[target - 1] for row in rows for target in row.targets],
+    ]
+    distributions = masked_logprobs(logits, [a for row in rows for a in row.allowed], temperature)
+    targets = torch.tensor([row.tokens[t] for row in rows for t in row.targets], device=device)
+    return distributions.gather(1, targets[:, None])[:, 0], distributions
+
+
+def _micro_batches(rows: Sequence[Row], tokens: int) -> Iterator[list[Row]]:
+    """Rows of about one length."""
+    batch: list[Row] = []
+    for row in sorted(rows, key=lambda row: -len(row.tokens)):
+        width = len(batch[0].tokens) if batch else 0
+        if batch and (width * (len(batch) + 1) > tokens or width > _MOST_PADDING * len(row.tokens)):
+            yield batch
+            batch = []
+        batch.append(row)
+    yield batch

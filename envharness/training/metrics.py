@@ -1,0 +1,114 @@
+"""What each GRPO update measured, as `metrics.jsonl` and for TensorBoard."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from envharness.core.errors import InputError
+from envharness.core.files import write_text
+from envharness.core.records import Episode, Outcome, Record
+from envharness.rollouts.folder import whole_lines
+from envharness.workspace.verbs import VERBS
+from envharness.workspace.views import meta_actions
+
+TENSORBOARD, METRICS = "tensorboard", "metrics.jsonl"
+
+
+class Tick(Record):
+    """One episode that was no error."""
+
+    group: int
+    stack: str
+    task_type: str
+    success: bool
+    env_steps: int
+    calls: dict[str, int]
+    tokens: int
+    """Those that the policy wrote."""
+    reward: float
+
+    @staticmethod
+    def of(group: int, episode: Episode, reward: float) -> "Tick":
+        calls = meta_actions(episode)
+        return Tick(
+            group=group,
+            stack=episode.stack,
+            task_type=episode.task_type,
+            success=episode.outcome is Outcome.SUCCESS,
+            env_steps=len(episode.turns) - calls.total(),
+            calls=calls,
+            tokens=episode.usage.output_tokens,
+            reward=round(reward, 4),
+        )
+
+    @property
+    def meta_actions(self) -> int:
+        return sum(self.calls.values())
+
+
+class Update(Record):
+    version: Literal[1] = 1
+    update: int
+    """From 1. Its episodes were played before it changed the weights."""
+    episodes: list[Tick]
+    errors: dict[str, int] = Field(default_factory=dict)
+    """By message."""
+    learning: dict[str, float] = Field(default_factory=dict)
+    seconds: float
+    env_seconds: float
+
+    def scalars(self) -> dict[str, float]:
+        return {
+            **means(self.episodes),
+            **self.learning,
+            "errors": sum(self.errors.values()),
+            "seconds": self.seconds,
+            "env_seconds": self.env_seconds,
+        }
+
+
+def means(ticks: Sequence[Tick]) -> dict[str, float]:
+    names = ("success", "reward", "env_steps", "tokens", "meta_actions")
+    if not ticks:
+        return {}
+    return {name: fmean(getattr(tick, name) for tick in ticks) for name in names} | {
+        verb: fmean(tick.calls.get(verb, 0) for tick in ticks) for verb in VERBS
+    }
+
+
+def read_updates(out: Path) -> list[Update]:
+    try:
+        return [Update.model_validate_json(line) for _, line in whole_lines(out / METRICS)]
+    except ValidationError:
+        raise InputError(
+            f"{out / METRICS} is damaged, or is from a later envharness. Upgrade, or delete it."
+        ) from None
+
+
+class MetricsLog:
+    def __init__(self, out: Path, finished: int) -> None:
+        """Drops what came after the checkpoint of update `finished`, since it is played again."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._path = out / METRICS
+        kept = [update for update in read_updates(out) if update.update <= finished]
+        write_text(self._path, "".join(map(_line, kept)))
+        self._board = SummaryWriter(out / TENSORBOARD, purge_step=finished + 1)
+
+    def add(self, update: Update) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(_line(update))
+        for name, value in update.scalars().items():
+            self._board.add_scalar(f"grpo/{name}", value, update.update)
+        self._board.flush()
+
+    def close(self) -> None:
+        self._board.close()
+
+
+def _line(update: Update) -> str:
+    return json.dumps(update.model_dump(), separators=(",", ":")) + "\n"

@@ -1,0 +1,55 @@
+"""GRPO's advantages, and its loss for each token."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from envharness.training.recipe import Grpo
+
+_EPSILON = 1e-6
+_LARGEST_LOG_RATIO = 20.0
+
+
+def advantages(rewards: Sequence[float | None], groups: Sequence[int]) -> list[float | None]:
+    """One for each episode, however long it is. None for an error, or one left alone in a group."""
+    members = defaultdict(list)
+    for reward, group in zip(rewards, groups, strict=True):
+        if reward is not None:
+            members[group].append(reward)
+    return [
+        None
+        if reward is None or len(peers := members[group]) < 2
+        else (reward - statistics.mean(peers)) / (statistics.stdev(peers) + _EPSILON)
+        for reward, group in zip(rewards, groups, strict=True)
+    ]
+
+
+class TokenLosses(NamedTuple):
+    loss: torch.Tensor
+    kl: torch.Tensor
+    clipped: torch.Tensor
+    entropy: torch.Tensor
+
+
+def token_losses(
+    logprobs: torch.Tensor,
+    sampled: torch.Tensor,
+    reference: torch.Tensor,
+    advantage: torch.Tensor,
+    entropy: torch.Tensor,
+    settings: Grpo,
+) -> TokenLosses:
+    """The log-probabilities are the policy's now, its own when it sampled, and the SFT model's."""
+    ratio = (logprobs - sampled).clamp(max=_LARGEST_LOG_RATIO).exp()
+    plain = ratio * advantage
+    gain = torch.minimum(plain, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage)
+    gain = torch.where(advantage < 0, torch.maximum(gain, settings.dual_clip * advantage), gain)
+    kl = logprobs - reference
+    if settings.kl_estimator == "k3":
+        kl = kl.clamp(min=-_LARGEST_LOG_RATIO)
+        kl = (-kl).exp() + kl - 1
+    loss = settings.kl * kl - gain - settings.entropy * entropy
+    return TokenLosses(loss, kl, (gain != plain).float(), entropy)

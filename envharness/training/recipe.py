@@ -1,0 +1,142 @@
+"""A recipe: the model, its prompt and workspace, and how SFT and GRPO train it."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from envharness.agents.card import Card
+from envharness.agents.conversation import PromptStyle
+from envharness.core.documents import read_document, validated, write_document
+from envharness.core.errors import InputError, unknown
+from envharness.core.records import Record
+from envharness.training.reward import Reward, Weight
+from envharness.workspace.settings import Mode, WorkspaceSpec
+
+RECIPE_VERSION = 1
+RECIPE = "recipe.yaml"
+_SHIPPED = Path(__file__).with_name("recipes")
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Scratch(Record):
+    """A small Qwen3-shaped model, with a tokenizer learnt from the SFT examples."""
+
+    layers: int = Field(default=4, ge=1, le=48)
+    width: int = Field(default=128, ge=8, le=2048)
+    heads: int = Field(default=4, ge=1, le=64)
+    vocabulary: int = Field(default=2048, ge=260, le=65536)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice the heads")
+        return self
+
+
+class Lora(Record):
+    rank: int = Field(default=64, ge=1, le=1024)
+    alpha: Positive = 128
+
+
+class Teaching(Record):
+    rollouts: Count = 1
+    noise: Share = 0.0
+    """How often a scripted teacher plays a random command. Those turns carry no loss."""
+
+
+class Optimising(Record):
+    lora: Lora | None = None
+    """None: train all the weights."""
+    learning_rate: Positive = 1e-5
+    weight_decay: Weight = 0.01
+    save_every: Count = 100
+
+
+class Sft(Optimising):
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    epochs: Positive = 4
+    batch: Count = 16
+    """Rows to a step, in each process. Turns whose prompts extend each other share a row."""
+    micro_batch: Count = 2
+    warmup: Share = 0.1
+
+
+class Grpo(Optimising):
+    learning_rate: Positive = 1e-6
+    save_every: Count = 5
+    updates: Count = 150
+    tasks_per_update: Count = 16
+    group: int = Field(default=8, ge=2, le=4096)
+    temperature: Positive = 1.0
+    generation_batch: Count = 128
+    minibatches: Count = 4
+    """Optimiser steps to an update. Each takes whole episodes."""
+    micro_batch_tokens: Count = 4096
+    clip: Share = 0.2
+    dual_clip: float = Field(default=3.0, gt=1)
+    kl: Weight = 0.01
+    kl_estimator: Literal["k3", "log_ratio"] = "k3"
+    entropy: Weight = 0.0
+    max_grad_norm: Positive = 1.0
+    reward: Reward = Field(default_factory=Reward)
+
+
+def _by_mode(value: Any) -> Any:
+    return {"mode": value} if isinstance(value, str) or value is False else value
+
+
+class TrainingRecipe(Record):
+    model: str | None = None
+    """A folder, or a name on the Hub. None: `scratch`."""
+    scratch: Scratch = Field(default_factory=Scratch)
+    prompt: PromptStyle = Field(default_factory=PromptStyle)
+    workspace: Annotated[WorkspaceSpec, BeforeValidator(_by_mode)] = Field(
+        default_factory=WorkspaceSpec
+    )
+    constrain: bool = False
+    max_steps: Count | None = None
+    teacher: Teaching = Field(default_factory=Teaching)
+    sft: Sft = Field(default_factory=Sft)
+    grpo: Grpo = Field(default_factory=Grpo)
+
+    @property
+    def uses_bank(self) -> bool:
+        return self.workspace.mode is not Mode.OFF and self.workspace.experience
+
+    def card(self, bank: Path | None) -> Card:
+        workspace = self.workspace.model_copy(update={"bank": bank and str(bank)})
+        return Card(prompt=self.prompt, workspace=workspace, constrain=self.constrain)
+
+    def overridden(self, settings: Mapping[str, Any]) -> "TrainingRecipe":
+        """`settings` have dotted keys, such as `grpo.updates`."""
+        data = copy.deepcopy(self.model_dump(mode="json"))
+        for path, value in settings.items():
+            *parents, key = path.split(".")
+            place = data
+            for parent in parents:
+                if not isinstance(place.get(parent), dict | None):
+                    raise InputError(f"Cannot set {path}: {parent} has no keys under it.")
+                place[parent] = place.get(parent) or {}
+                place = place[parent]
+            place[key] = value
+        return validated(TrainingRecipe, data, "--set")
+
+
+def read_recipe(name: str | Path) -> TrainingRecipe:
+    """One that we ship, by name, or a file."""
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.yaml")}
+    path = shipped.get(str(name), Path(name))
+    if not path.is_file():
+        raise unknown("recipe", str(name), [*shipped, "FILE.yaml"])
+    data = read_document(path, "recipe", RECIPE_VERSION)
+    return validated(TrainingRecipe, {k: v for k, v in data.items() if v is not None}, str(path))
+
+
+def write_recipe(recipe: TrainingRecipe, folder: Path) -> None:
+    write_document(folder / RECIPE, {"version": RECIPE_VERSION, **recipe.model_dump(mode="json")})

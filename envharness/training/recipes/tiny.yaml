@@ -1,0 +1,23 @@
+# A model of about a million parameters, trained from scratch on two CPU cores.
+version: 1
+scratch: {layers: 4, width: 128, heads: 4}
+prompt: {context: chat, compact: true, commands: false, max_tokens: 3072, max_reply_tokens: 16}
+workspace: {mode: inline, top_k: 1}
+constrain: true
+max_steps: 50
+teacher: {rollouts: 2, noise: 0.1}
+sft:
+  optimiser: muon
+  learning_rate: 0.003
+  weight_decay: 0.05
+  epochs: 2
+  batch: 8
+  micro_batch: 2
+  warmup: 0.05
+  save_every: 200
+grpo:
+  learning_rate: 0.0001
+  updates: 60
+  tasks_per_update: 16
+  group: 8
+  reward: {preset: paper, diversity_updates: 30, meta_action_price: 0.1}

@@ -1,0 +1,130 @@
+"""Plays many episodes at once, and samples the replies of all that are live in one batch."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from envharness.agents.card import Card
+from envharness.agents.local import Speaker
+from envharness.bank.experience import Trace
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.core.records import Ending, Episode, Fault, Observation, Outcome, Reply
+from envharness.core.secrets import without_secrets
+from envharness.models.local.sampling import Sample, Sampler
+from envharness.models.local.tokens import ChatTokenizer
+from envharness.rollouts.loop import episode_loop
+from envharness.training.mixture import Draw
+from envharness.training.rows import Row, rows_of
+from envharness.workspace.layer import Workspace, has_workspace
+from envharness.workspace.settings import Mode
+
+
+@dataclass(frozen=True)
+class Rollout:
+    group: int
+    episode: Episode
+    rows: list[Row] = field(default_factory=list)
+    max_steps: int = 1
+    trace: Trace | None = None
+    env_seconds: float = 0.0
+    """In building, stepping and closing the stack, with its workspace."""
+
+
+class Play:
+    """One episode under way. It is over once it has a `rollout`."""
+
+    def __init__(
+        self, draw: Draw, card: Card, tokenizer: ChatTokenizer, max_steps: int | None
+    ) -> None:
+        self.speaker = Speaker(card, tokenizer, draw.agent_seed)
+        self.rollout: Rollout | None = None
+        self.observation: Observation
+        self._draw, self._samples = draw, list[Sample]()
+        self._env: Env | None = None
+        self._seconds, started = 0.0, time.perf_counter()
+        try:
+            self._env = env = draw.lane.build()
+            env.max_steps = max_steps or env.max_steps
+            if card.workspace.mode is not Mode.OFF and not has_workspace(env):
+                self._env = Workspace(env, **dict(card.workspace))
+        except InputError:
+            self.close()
+            raise
+        except Exception as error:
+            source = error.source if isinstance(error, EnvHarnessError) else None
+            fault = Fault(source=source or "env", message=without_secrets(describe(error)))
+            self._finish(Episode(id=draw.task, error=fault, ending=Ending.ERROR), started)
+            return
+        self._loop = episode_loop(self._env, draw.task, draw.seed)
+        self._advance(None, started)
+
+    def answer(self, sample: Sample) -> None:
+        self._samples.append(sample)
+        self._advance(self.speaker.reply(sample), time.perf_counter())
+
+    def _advance(self, reply: Reply | None, started: float) -> None:
+        try:
+            self.observation = self._loop.send(reply) if reply else next(self._loop)
+        except StopIteration as finished:
+            self._finish(finished.value, started)
+        else:
+            self._seconds += time.perf_counter() - started
+
+    def _finish(self, episode: Episode, started: float) -> None:
+        draw, env, trace = self._draw, self._env, None
+        if isinstance(env, Workspace) and env.settings.bank and not episode.error:
+            trace = env.trace(episode.outcome is Outcome.SUCCESS)
+        max_steps = env.max_steps if env else 1
+        self.close()
+        seconds = self._seconds + time.perf_counter() - started
+        labels = {"env": draw.lane.env, "stack": draw.lane.name, "agent_seed": draw.agent_seed}
+        rows = [] if episode.error else rows_of(self._samples)
+        episode = episode.model_copy(update=labels)
+        self.rollout = Rollout(draw.group, episode, rows, max_steps, trace, seconds)
+
+    def close(self) -> None:
+        env, self._env = self._env, None
+        if env is not None:
+            env.close()
+
+
+@dataclass(frozen=True)
+class Policy:
+    model: Any
+    tokenizer: ChatTokenizer
+    card: Card
+    temperature: float
+    max_steps: int | None = None
+    batch: int = 128
+    """The most episodes that are live at once."""
+
+    def roll_out(self, draws: Sequence[Draw]) -> list[Rollout]:
+        """In the order of `draws`."""
+        sampler = Sampler(self.model.eval(), self.tokenizer.end, self.temperature)
+        plays: list[Play] = []
+        with _closing(plays):
+            waiting, live = iter(draws), list[Play]()
+            while True:
+                while len(live) < self.batch and (draw := next(waiting, None)):
+                    plays.append(play := Play(draw, self.card, self.tokenizer, self.max_steps))
+                    live += [] if play.rollout else [play]
+                if not live:
+                    return [play.rollout for play in plays if play.rollout]
+                samples = sampler.sample([play.speaker.request(play.observation) for play in live])
+                for play, sample in zip(live, samples, strict=True):
+                    play.answer(sample)
+                    if play.rollout:
+                        sampler.forget(play.speaker)
+                live = [play for play in live if not play.rollout]
+
+
+@contextlib.contextmanager
+def _closing(plays: list[Play]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for play in plays:
+            play.close()

@@ -1,0 +1,46 @@
+"""Turns as training rows. A turn whose prompt extends the last turn's tokens shares its row."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from envharness.models.local.sampling import Allowed, Sample
+
+
+@dataclass
+class Row:
+    tokens: list[int]
+    targets: list[int] = field(default_factory=list)
+    """The positions of the tokens that carry loss."""
+    logprobs: list[float] = field(default_factory=list)
+    allowed: list[Allowed] = field(default_factory=list)
+    advantage: float = 0.0
+
+
+def rows_of(samples: Iterable[Sample]) -> list[Row]:
+    """Exactly the tokens that were sampled. One that the mask forced has nothing to teach."""
+    rows: list[Row] = []
+    for sample in samples:
+        row = _row_for(sample.prompt, sample.tokens, rows)
+        for offset, (logprob, allowed) in enumerate(
+            zip(sample.logprobs, sample.allowed, strict=True)
+        ):
+            if allowed is None or len(allowed) > 1:
+                row.targets.append(len(sample.prompt) + offset)
+                row.logprobs.append(logprob)
+                row.allowed.append(allowed)
+    return [row for row in rows if row.targets]
+
+
+def supervised_rows(turns: Iterable[tuple[list[int], Sequence[int]]]) -> list[Row]:
+    """From each turn's prompt and reply, with loss on the replies only."""
+    rows: list[Row] = []
+    for prompt, reply in turns:
+        _row_for(prompt, reply, rows).targets += range(len(prompt), len(prompt) + len(reply))
+    return rows
+
+
+def _row_for(prompt: list[int], reply: Sequence[int], rows: list[Row]) -> Row:
+    if not rows or prompt[: len(rows[-1].tokens)] != rows[-1].tokens:
+        rows.append(Row([]))
+    rows[-1].tokens = [*prompt, *reply]
+    return rows[-1]

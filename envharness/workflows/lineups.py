@@ -1,0 +1,84 @@
+"""What a command is to play: its stacks, each with its tasks."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envharness.agents.spec import AgentSpec
+from envharness.core.adapter import as_env
+from envharness.core.env import Env
+from envharness.core.errors import InputError, RulesError
+from envharness.core.registry import env_name
+from envharness.layers.link import base_envs
+from envharness.layers.recipe import Recipe
+from envharness.layers.spec import StackSpec
+from envharness.layers.stack import read_stacks, spec_of
+from envharness.rollouts.jobs import Parcel, World
+from envharness.rollouts.sampling import choose_tasks
+from envharness.workflows.arguments import at_least_one, named_env, with_options
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """A stack, its tasks, and how `run.json` describes it."""
+
+    world: Parcel[World]
+    tasks: list[str]
+    description: dict[str, Any]
+
+
+def stacks_to_play(
+    env: str | Env | None,
+    stack: str | Path | None,
+    split: str | None,
+    options: Mapping[str, Any] | None,
+    tasks: int | Sequence[str] | None,
+    seed: int,
+) -> Mapping[str, StackSpec | Env]:
+    if isinstance(env, str):
+        return {"": named_env(env, split, options)}
+    if stack is None:
+        if split or options:
+            raise InputError("`split` and `options` go with an env's name, not with a live env.")
+        return {"": as_env(env)}
+    specs = read_stacks(Path(stack))
+    if isinstance(tasks, int) and all(spec.task for spec in specs.values()):
+        at_least_one(tasks=tasks)
+        chosen = random.Random(seed).sample(sorted(specs), min(tasks, len(specs)))
+        specs = {name: specs[name] for name in sorted(chosen)}
+    return {name: with_options(spec, split, options) for name, spec in specs.items()}
+
+
+def line_up(
+    name: str,
+    source: StackSpec | Env,
+    agent: AgentSpec,
+    tasks: int | Sequence[str] | None,
+    seed: int,
+    max_steps: int | None,
+) -> Lineup:
+    if isinstance(source, Env):
+        build, pinned = Recipe.of(source).build, None if tasks else source._task_id
+        base, description = env_name(base_envs(source)[0]), _described(source)
+    else:
+        build, pinned = source.builder(), source.task
+        base, description = source.env.name, source.bare().data()
+    try:
+        with build() as built:
+            agent.check(built)
+            chosen = choose_tasks(built, [pinned] if pinned else tasks, seed)
+    except (InputError, RulesError) as error:
+        raise InputError(f"In the stack {name}: {error}" if name else str(error)) from None
+    if pinned and tasks is not None and not isinstance(tasks, int) and pinned not in tasks:
+        chosen = []
+    return Lineup(Parcel(World(build, base, name, max_steps)), chosen, description)
+
+
+def _described(env: Env) -> dict[str, Any]:
+    try:
+        return spec_of(env).data()
+    except InputError:
+        return {"repr": re.sub(r" at 0x[0-9a-fA-F]+", "", repr(env))}

@@ -1,0 +1,289 @@
+"""`envrigger train sft` and `envrigger train grpo`."""
+
+import contextlib
+import importlib.util
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from envharness.agents.card import BANK, CARD, FINAL, find_model, fingerprint, read_card
+from envharness.agents.spec import AgentName, AgentSpec
+from envharness.bank import database
+from envharness.core.env import Env
+from envharness.core.errors import EnvHarnessError, InputError, missing_extra
+from envharness.core.progress import Progress, no_progress
+from envharness.core.records import Record, Usage
+from envharness.dumps.reading import Dump
+from envharness.models.chat import ChatModel
+from envharness.models.settings import ModelSettings
+from envharness.rollouts.folder import claimed
+from envharness.training.examples import export as export_examples
+from envharness.training.metrics import means, read_updates
+from envharness.training.recipe import RECIPE, TrainingRecipe, read_recipe
+from envharness.workflows.train_sources import Stacks, held_out_caveats, sources_of
+from envharness.workflows.train_teaching import Lessons, Teaching, successes
+from envharness.workspace.settings import WorkspaceSettings
+from envharness.workspace.views import meta_actions
+
+MANIFEST = "training.json"
+_NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "tensorboard", "matplotlib")
+_UPDATES_AVERAGED = 5
+
+
+class SftResult(Record):
+    model: str
+    """A Hugging Face folder, for `--agent hf:PATH`."""
+    parameters: int
+    episodes: int
+    """The successes that it learnt from."""
+    failures: int
+    errors: int
+    meta_actions: dict[str, float]
+    """The teacher's calls in an episode, by verb."""
+    tokens: int
+    steps: int
+    first_loss: float
+    last_loss: float
+    usage: Usage
+    seconds: float
+    """Of this call, so not of those that it resumed."""
+    caveats: list[str]
+
+
+class GrpoResult(Record):
+    model: str
+    updates: int
+    episodes: int
+    errors: int
+    first: dict[str, float]
+    """Means over the sampled training episodes of the first few updates. No evaluation."""
+    last: dict[str, float]
+    seconds: float
+    """Of all its updates."""
+    env_share: float
+    plots: list[str]
+    caveats: list[str]
+
+
+def train_sft(
+    env: str | Env | None = None,
+    *,
+    out: str | Path,
+    recipe: str | Path = "tiny",
+    model: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    teacher: AgentName = "scripted",
+    stacks: Stacks = (),
+    split: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    tasks: int | Sequence[str] | None = None,
+    dumps: Sequence[str | Path] = (),
+    success: str | None = None,
+    fields: Mapping[str, str] | None = None,
+    annotator: str | None = None,
+    consolidator: str | None = None,
+    export: str | Path | None = None,
+    seed: int = 0,
+    concurrency: int = 1,
+    model_settings: ModelSettings | None = None,
+    max_cost: float | None = None,
+    progress: Progress = no_progress,
+) -> SftResult:
+    """Train on a teacher's wins in `env` and `stacks`, and on those in `dumps`. It resumes.
+
+    `settings` override the recipe's, by dotted key. `export` is a file for the examples.
+    """
+    started, out = time.perf_counter(), Path(out)
+    if env is None and not stacks and not dumps:
+        raise InputError("Name an env or --stack for the teacher to play, or give --from DUMP.")
+    need_trainer()
+    plan = read_recipe(recipe).overridden(
+        {**({"model": model} if model else {}), **(settings or {})}
+    )
+    plan = plan.model_copy(update={"model": plan.model and _whole_model(plan.model)})
+    player = AgentSpec.parse(teacher, model_settings)
+    sources = sources_of(env, stacks, split, options, tasks, seed, player)
+    paths = [dumps] if isinstance(dumps, str | Path) else list(dumps)
+    dump = Dump(paths, success=success, fields=fields) if paths else None
+    coach, _ = (
+        ChatModel(name, model_settings) if name else None for name in (annotator, consolidator)
+    )
+    config = {
+        "stage": "sft",
+        **_settings_of(plan, "grpo"),
+        "teacher": player.config(),
+        "teaching": plan.teacher.model_dump(),
+        "sources": [source.description for source in sources],
+        "dumps": {
+            "paths": [str(Path(p).resolve()) for p in paths],
+            "success": success,
+            "fields": fields,
+        },
+        "annotator": annotator,
+        "consolidator": consolidator,
+        "seed": seed,
+    }
+    from envharness.training import processes, sft
+
+    if plan.model:
+        sft.check_loads(plan.model)  # Before a teacher is paid.
+    bank = out.resolve() / BANK if plan.uses_bank else None
+    workspace = WorkspaceSettings(
+        **plan.card(bank).workspace.data(),
+        learn=bool(bank),
+        consolidator=consolidator,
+        model_settings=player.settings if model_settings is None else model_settings,
+    )
+    teaching = Teaching(plan, workspace, out, seed, progress)
+
+    def teach() -> tuple[list[Lessons], list[str]]:
+        if bank and plan.workspace.bank and not bank.exists():
+            database.copy(Path(plan.workspace.bank), bank)
+        how = {"concurrency": concurrency, "max_cost": max_cost, "retry_errors": True}
+        lessons = [
+            teaching.by_playing(n, source, player, **how) for n, source in enumerate(sources)
+        ]
+        caveats = held_out_caveats(sources)
+        if dump:
+            imported, notes = teaching.by_annotating("imported", dump, coach)
+            lessons, caveats = [*lessons, imported], [*caveats, *notes]
+        _need_a_success(lessons)
+        if export:
+            export_examples(successes(lessons), plan.prompt, Path(export))
+        return lessons, caveats
+
+    with _claimed(out, config):
+        lessons, caveats = processes.on_the_first(teach)
+        fitted = sft.fit(plan, lambda: successes(lessons), out, bank, seed, progress)
+    episodes = [meta_actions(episode) for episode in successes(lessons)]
+    calls = sum(episodes, Counter[str]())
+    return SftResult(
+        model=str(out / FINAL),
+        episodes=len(episodes),
+        failures=sum(each.result.failures for each in lessons),
+        errors=sum(each.result.errors for each in lessons),
+        meta_actions={verb: count / len(episodes) for verb, count in calls.items()},
+        **fitted._asdict(),
+        usage=sum((each.result.usage for each in lessons), Usage()),
+        seconds=time.perf_counter() - started,
+        caveats=caveats,
+    )
+
+
+def _need_a_success(lessons: Sequence[Lessons]) -> None:
+    if any(each.result.successes for each in lessons):
+        return
+    if errors := [message for each in lessons for message in each.result.error_messages]:
+        raise EnvHarnessError(f"The teacher won no episode, and some were errors: {errors[0]}")
+    raise InputError(
+        "There is no successful episode to learn from. Use a better teacher, or say with --success "
+        "what a success is in the dump, and choose another --out."
+    )
+
+
+def train_grpo(
+    env: str | Env | None = None,
+    *,
+    model: str | Path,
+    out: str | Path,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    stacks: Stacks = (),
+    split: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    tasks: int | Sequence[str] | None = None,
+    consolidator: str | None = None,
+    seed: int = 0,
+    model_settings: ModelSettings | None = None,
+    progress: Progress = no_progress,
+) -> GrpoResult:
+    """Train `model` by GRPO. The same call resumes it, and one with more updates goes on.
+
+    The recipe is by default the one that `model` was trained with.
+    """
+    if env is None and not stacks:
+        raise InputError("Name an env to train on, or give --stack.")
+    need_trainer()
+    out, plan = Path(out), recipe_for(str(model), recipe, settings)
+    sources = sources_of(env, stacks, split, options, tasks, seed, AgentSpec.parse("random"))
+    editor = ChatModel(consolidator, model_settings) if consolidator else None
+    config = {
+        "stage": "grpo",
+        **_settings_of(plan, "sft"),
+        "sources": [source.description for source in sources],
+        "consolidator": consolidator,
+        "seed": seed,
+    }
+    from envharness.report.training_plots import plot_training
+    from envharness.training import processes, sft
+    from envharness.training.grpo import GrpoRun
+
+    sft.check_loads(plan.model or "")
+    with _claimed(out, config):
+        training = GrpoRun(plan, out.resolve(), seed, editor)
+        training.train([lane for s in sources for lane in s.lanes], plan.grpo.updates, progress)
+        training.save_final()
+        updates = read_updates(out)
+        plots = processes.on_the_first(lambda: plot_training(updates, out))
+    few = max(1, min(_UPDATES_AVERAGED, len(updates) // 2))
+    seconds = sum(update.seconds for update in updates)
+    errors = sum(sum(update.errors.values()) for update in updates)
+    return GrpoResult(
+        model=str(out / FINAL),
+        updates=training.finished,
+        episodes=sum(len(update.episodes) for update in updates) + errors,
+        errors=errors,
+        first=means([tick for update in updates[:few] for tick in update.episodes]),
+        last=means([tick for update in updates[-few:] for tick in update.episodes]),
+        seconds=seconds,
+        env_share=sum(update.env_seconds for update in updates) / (seconds or 1),
+        plots=list(map(str, plots)),
+        caveats=held_out_caveats(sources),
+    )
+
+
+def recipe_for(
+    model: str, recipe: str | Path | None, settings: Mapping[str, Any] | None
+) -> TrainingRecipe:
+    """A checkpoint keeps its prompt, workspace and bank, unless `settings` change them."""
+    start = _whole_model(model)
+    if recipe is None and not Path(start, RECIPE).is_file():
+        raise InputError(f"{model} holds no recipe of its own. Give --recipe.")
+    plan = read_recipe(recipe or Path(start, RECIPE))
+    card = dict(read_card(start)) if Path(start, CARD).is_file() else {}
+    return plan.model_copy(update=card).overridden({**(settings or {}), "model": start})
+
+
+def need_trainer() -> None:
+    if not all(map(importlib.util.find_spec, _NEEDED)):
+        raise missing_extra("Training", "train")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def _whole_model(name: str) -> str:
+    found = find_model(name.removeprefix("hf:"))
+    if Path(found, "adapter_config.json").is_file():
+        raise InputError(
+            f"{found} holds only an adapter. Let its run finish, and name its {FINAL} folder."
+        )
+    return found
+
+
+def _settings_of(recipe: TrainingRecipe, other_stage: str) -> dict[str, Any]:
+    """Those that a resumed run must share."""
+    free = {"grpo": {"updates", "save_every"}, "sft": {"save_every"}}
+    settings = recipe.model_dump(exclude={**free, other_stage: True, "teacher": True})
+    return settings | {"weights": recipe.model and fingerprint(recipe.model)}
+
+
+@contextlib.contextmanager
+def _claimed(out: Path, config: dict[str, Any]) -> Iterator[None]:
+    """By the first process, if `accelerate launch` started several."""
+    from envharness.training import processes
+
+    with contextlib.ExitStack() as stack:
+        processes.on_the_first(lambda: stack.enter_context(claimed(out, MANIFEST, config)))
+        yield

@@ -1,0 +1,142 @@
+"""`envrigger train check`: a short, real training run that tests this machine's GPU path."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from envharness.core.env import Env
+from envharness.core.errors import InputError, describe
+from envharness.core.progress import Progress, no_progress
+from envharness.core.records import Action, Observation, Record, Score, Step
+from envharness.training.metrics import read_updates
+from envharness.workflows.run import run
+from envharness.workflows.train import need_trainer, train_grpo, train_sft
+
+_SETTINGS: dict[str, Any] = {
+    "scratch": {"layers": 2, "width": 64, "heads": 2},
+    "max_steps": 8,
+    "teacher.rollouts": 30,
+    "sft.epochs": 8,
+    "sft.learning_rate": 0.01,
+    "sft.batch": 16,
+    "sft.micro_batch": 16,
+    "grpo.updates": 10,
+    "grpo.tasks_per_update": 4,
+    "grpo.minibatches": 1,
+    "grpo.learning_rate": 0.002,
+}
+_LEAST_GAIN = 0.2
+_MOST_DRIFT = 0.05
+"""Of an untrained update's KL, which only rounding moves from 0."""
+
+
+class Test(Record):
+    name: str
+    ok: bool
+    detail: str
+
+
+class TrainerCheck(Record):
+    ok: bool
+    device: str
+    precision: str
+    seconds: float
+    tests: list[Test]
+
+
+class Drill(Env):
+    """Press the button that the goal names. A teacher that guesses leaves room to improve."""
+
+    _COLOURS = ("red", "green", "blue")
+
+    def tasks(self) -> list[str]:
+        return list(self._COLOURS)
+
+    def reset(self, task: str | None = None, seed: int = 0) -> Observation:
+        self.task, self.steps_taken, self._pressed = self.resolve_task(task), 0, ""
+        return self.observe()
+
+    def step(self, action: Action | str) -> Step:
+        self._pressed = str(action).removeprefix("press ")
+        return Step(
+            observation=self.observe(),
+            terminated=self.score().success,
+            truncated=self.count_step(),
+            refused=self._pressed not in self._COLOURS,
+        )
+
+    def observe(self) -> Observation:
+        commands = [f"press {colour}" for colour in self._COLOURS]
+        return Observation(text="Three buttons.", goal=f"light {self.task}", commands=commands)
+
+    def score(self) -> Score:
+        return Score(success=self._pressed == self.task)
+
+
+def check_trainer(*, cpu: bool = False, progress: Progress = no_progress) -> TrainerCheck:
+    """SFT and GRPO, with full weights and with LoRA; resuming; and playing the result."""
+    need_trainer()
+    import torch
+
+    from envharness.models.local.loading import uses_bf16
+
+    if not (torch.cuda.is_available() or cpu):
+        raise InputError("torch finds no CUDA GPU. Install its CUDA build, or pass --cpu.")
+    started, tests = time.perf_counter(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        steps = list(_tests(Path(scratch)))
+        for number, (name, test) in enumerate(steps, 1):
+            try:
+                ok, detail = test()
+            except Exception as error:
+                ok, detail = False, describe(error)
+            tests.append(Test(name=name, ok=ok, detail=detail))
+            progress("Checks", number, len(steps))
+    return TrainerCheck(
+        ok=all(test.ok for test in tests),
+        device=torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU",
+        precision="bf16" if uses_bf16() else "fp32",
+        seconds=time.perf_counter() - started,
+        tests=tests,
+    )
+
+
+def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]:
+    def sft(name: str, model: str | None, **settings: Any) -> tuple[bool, str]:
+        result = train_sft(
+            Drill(), out=folder / name, teacher="random", model=model, settings=_SETTINGS | settings
+        )
+        is_sound = result.last_loss < (1.1 if model else 0.5) * result.first_loss
+        return is_sound, f"the loss went from {result.first_loss:.2f} to {result.last_loss:.2f}"
+
+    def grpo(name: str, **settings: Any) -> tuple[bool, str]:
+        result = train_grpo(Drill(), model=folder / "sft", out=folder / name, settings=settings)
+        first, last = result.first["reward"], result.last["reward"]
+        start = read_updates(folder / name)[0].learning
+        agrees = start["clipped"] < _MOST_DRIFT and abs(start["kl"]) < _MOST_DRIFT
+        return agrees and last > first + _LEAST_GAIN, (
+            f"the reward went from {first:.2f} to {last:.2f} by update {result.updates}; in the "
+            f"first, {start['clipped']:.1%} of tokens were clipped, and KL was {start['kl']:.4f}"
+        )
+
+    def play() -> tuple[bool, str]:
+        result = run(Drill(), agent=f"hf:{folder / 'lora'}", out=folder / "run", max_steps=8)
+        return (
+            result.successes > 0 and not result.errors,
+            f"{result.successes} of {result.episodes} won, {result.errors} errors",
+        )
+
+    lora = {"grpo.lora": {"rank": 8, "alpha": 32}}
+    yield "SFT, full weights", lambda: sft("sft", None)
+    yield (
+        "SFT, LoRA",
+        lambda: sft(
+            "sft-lora", str(folder / "sft"), **{"sft.lora": {"rank": 8}, "sft.learning_rate": 1e-4}
+        ),
+    )
+    yield "GRPO, full weights", lambda: grpo("full")
+    yield "GRPO, LoRA", lambda: grpo("lora", **lora)
+    yield "GRPO, resumed", lambda: grpo("lora", **lora, **{"grpo.updates": 12})
+    yield "playing a checkpoint", play

@@ -1,0 +1,78 @@
+"""What a training command is to play: an env and stacks, each with a weight."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envharness.agents.spec import AgentSpec
+from envharness.core.env import Env
+from envharness.core.errors import InputError
+from envharness.training.mixture import Lane
+from envharness.workflows.lineups import line_up, stacks_to_play
+
+Stacks = Sequence[str | Path] | Mapping[str | Path, float]
+"""Files, folders or rigs. Each weighs 1, as the env does, unless it is mapped to its weight."""
+
+
+@dataclass(frozen=True)
+class Source:
+    arguments: dict[str, Any]
+    """For `run`."""
+    weight: float
+    lanes: list[Lane]
+    description: dict[str, Any]
+
+
+def sources_of(
+    env: str | Env | None,
+    stacks: Stacks,
+    split: str | None,
+    options: Mapping[str, Any] | None,
+    tasks: int | Sequence[str] | None,
+    seed: int,
+    agent: AgentSpec,
+) -> list[Source]:
+    """`split`, `options` and `tasks` are the env's. A stack file says its own."""
+    if env is None and (split or options or tasks):
+        raise InputError("--split, --option and --tasks go with an env's name. Name one.")
+    named = [stacks] if isinstance(stacks, str | Path) else stacks
+    weights = dict(named) if isinstance(named, Mapping) else dict.fromkeys(named, 1.0)
+    if bad := [name for name, weight in weights.items() if not 0 < weight < math.inf]:
+        raise InputError(f"The weight of {bad[0]} must be a number above 0.")
+    wanted: list[tuple[dict[str, Any], float]] = [({"stack": s}, w) for s, w in weights.items()]
+    if env is not None:
+        wanted.insert(0, ({"env": env, "split": split, "options": options, "tasks": tasks}, 1.0))
+    return [_source(arguments, weight, seed, agent) for arguments, weight in wanted]
+
+
+def _source(arguments: dict[str, Any], weight: float, seed: int, agent: AgentSpec) -> Source:
+    env, stack, split, options, tasks = map(
+        arguments.get, ("env", "stack", "split", "options", "tasks")
+    )
+    lineups = [
+        line_up(name, source, agent, tasks, seed, None)
+        for name, source in stacks_to_play(env, stack, split, options, tasks, seed).items()
+    ]
+    worlds = [lineup.world.value for lineup in lineups]
+    lanes = [
+        Lane(world.stack, world.env, world.build, lineup.tasks, weight / len(lineups))
+        for world, lineup in zip(worlds, lineups, strict=True)
+    ]
+    described = {
+        "stacks": [lineup.description for lineup in lineups],
+        "tasks": tasks,
+        "weight": weight,
+    }
+    return Source(arguments, weight, lanes, described)
+
+
+def held_out_caveats(sources: Sequence[Source]) -> list[str]:
+    stacks = [stack for source in sources for stack in source.description["stacks"]]
+    splits = {str(stack.get("env", {}).get("split", "")) for stack in stacks}
+    return [
+        f"It trained on the split {split}, so results on that split are no evaluation."
+        for split in sorted(splits)
+        if split.startswith(("val", "test", "eval", "dev"))
+    ]

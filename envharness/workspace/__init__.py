@@ -1,0 +1,1 @@
+"""The Belief, Progress and Experience workspace."""

@@ -1,0 +1,100 @@
+"""Experience: what `recall` finds, and what an episode leaves in the bank."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envharness.bank import database
+from envharness.bank.experience import ExperienceStore, Trace
+from envharness.bank.records import Retrieval, Skill
+from envharness.bank.store import Bank
+from envharness.bank.words import word_set
+from envharness.core.records import Usage
+from envharness.models.chat import ChatModel
+from envharness.workspace.consolidation import consolidate
+from envharness.workspace.settings import WorkspaceSettings
+
+if TYPE_CHECKING:
+    from envharness.bank.retrieval import Retriever
+
+MAX_NOTES = 50
+_SHARE_OF_THE_BEST_MATCH = 0.5
+
+
+class Experience:
+    """Without `learn`, it sees the bank as it was when this was built."""
+
+    def __init__(self, settings: WorkspaceSettings) -> None:
+        self._settings = settings
+        self._bank = Path(settings.bank).resolve() if settings.bank else None
+        if self._bank and settings.learn:
+            Bank(self._bank, create=True)
+        name = settings.consolidator
+        self._model = ChatModel(name, settings.model_settings) if name else None
+        self._retriever = self._read()
+        self.notes: list[str] = []
+        self.recalled: list[str] = []
+        self.usage = Usage()
+
+    def _read(self) -> Retriever | None:
+        if self._bank is None:
+            return None
+        revision = _revision(self._bank, database.stamp(self._bank))
+        return _retriever(self._bank, revision, self._settings.top_k)
+
+    def begin(self) -> None:
+        self.notes, self.recalled = [], []
+        if self._settings.learn:
+            self._retriever = self._read()
+
+    def recall(self, query: str) -> str:
+        """The bank's best entries, and this episode's notes, one a line."""
+        skills = self._matches(query)
+        self.recalled += [key for skill in skills if (key := skill.id) not in self.recalled]
+        notes = [note for note in self.notes if word_set(note) & word_set(query)]
+        lines = [*map(_line, skills), *notes[-self._settings.top_k :]]
+        return "\n".join(lines)
+
+    def _matches(self, query: str) -> list[Skill]:
+        if self._retriever is None:
+            return []
+        matches, usage = self._retriever.retrieve(query)
+        if usage.tokens:
+            self.usage += usage
+        least = matches[0].similarity * _SHARE_OF_THE_BEST_MATCH if matches else 0
+        return [match.skill for match in matches if match.similarity > max(least, 0)]
+
+    def note(self, text: str) -> str:
+        if text not in self.notes and len(self.notes) >= MAX_NOTES:
+            return f"Not noted: an episode keeps at most {MAX_NOTES} notes."
+        self.notes += [text] * (text not in self.notes)
+        return "Noted."
+
+    def keep(self, trace: Trace) -> None:
+        if self._bank and self._settings.learn:
+            store, every = ExperienceStore(self._bank), self._settings.consolidate_every
+            # A multiple, so that a model that fails is not asked again after each episode.
+            if store.record([trace]) % every == 0:
+                self.usage += consolidate(store, self._model).usage
+
+
+@functools.lru_cache(maxsize=4)
+def _revision(path: Path, stamp: object) -> object:
+    return Bank(path).revision()
+
+
+@functools.lru_cache(maxsize=4)
+def _retriever(path: Path, revision: object, top_k: int) -> Retriever:
+    """Shared by a process's workspaces."""
+    from envharness.bank.retrieval import Retriever  # It brings numpy.
+
+    return Retriever(Bank(path).read(), Retrieval(top_k=top_k, mmr_lambda=0.8))
+
+
+def _line(skill: Skill) -> str:
+    when = f" ({skill.when})" if skill.when else ""
+    repeats_title = skill.content.startswith(skill.title.removesuffix("…"))
+    text = skill.content + when if repeats_title else f"{skill.title}{when}: {skill.content}"
+    return " ".join(text.split())
