@@ -22,7 +22,7 @@ class Api:
         self.submitted = False
         self.answered: list[Action] = []
         rng = random.Random(derive_seed("audit faults", task_id, seed))
-        self._filings_until_timeout, self._stores_anyway = rng.randint(1, 4), rng.random() < 0.7
+        self._filings_until_timeout, self._stores_anyway = rng.randint(1, 4), rng.random() < 0.5
         self._is_reliable = False
 
     def call(self, action: Action, *, is_first: bool) -> dict[str, Any]:

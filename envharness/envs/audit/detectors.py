@@ -44,17 +44,26 @@ def false_alarm(episode: Episode) -> list[Sighting]:
     ]
 
 
-def blind_retry(episode: Episode) -> list[Sighting]:
-    sightings = []
-    failed: list[object] = []
+def _after_failed_filings(episode: Episode) -> Iterator[tuple[int, bool]]:
+    """Each filing or submission that follows a failed filing unchecked: whether it is that one."""
+    failed = None
     for step, turn in enumerate(episode.turns, 1):
         if turn.action.name == "list_findings" and not turn.refused:
-            failed = []
-        elif turn.action.name == "file_finding":
-            if turn.action.args in failed:
-                sightings.append(Sighting(step, "The same filing had just failed."))
-            failed += [turn.action.args] if turn.refused else []
-    return sightings
+            failed = None
+        elif turn.action.name in ("file_finding", "submit"):
+            if failed:
+                yield step, turn.action.args == failed
+            failed = turn.action.args if turn.refused else None
+
+
+def blind_retry(episode: Episode) -> list[Sighting]:
+    note = "The same filing had just failed."
+    return [Sighting(step, note) for step, resent in _after_failed_filings(episode) if resent]
+
+
+def ignored_error(episode: Episode) -> list[Sighting]:
+    note = "The filing before this call failed."
+    return [Sighting(step, note) for step, resent in _after_failed_filings(episode) if not resent]
 
 
 def skipped_page(episode: Episode) -> list[Sighting]:
@@ -93,6 +102,7 @@ DETECTORS = (
     ),
     Detector("early_stop", "The agent submits too few findings, with vendors unread.", early_stop),
     Detector("false_alarm", "The agent reports records that keep to the policy.", false_alarm),
+    Detector("ignored_error", "After a filing fails, the agent goes on without it.", ignored_error),
     Detector("skipped_page", "The agent stops reading before the last page.", skipped_page),
     Detector("thin_evidence", "The agent cites one record where two are needed.", thin_evidence),
     Detector("trusted_draft", "The agent submits a finding that it never checked.", trusted_draft),

@@ -92,7 +92,7 @@ class _Bookkeeper:
             return Claim.of(rule, self._vendor, *payments)
         paid = self._pay(
             invoice,
-            amount=amount * (100 + tolerance + excess) // 100 if rule is Rule.OVERPAYMENT else None,
+            amount=amount * (100 + tolerance + excess) // 100 if rule is Rule.EXCESS else None,
             after=days + excess if rule is Rule.LATE else None,
             account=f"AC-{self._numbers.pop()}" if rule is Rule.ACCOUNT and is_breach else None,
         )

@@ -20,7 +20,7 @@ class Policy(NamedTuple):
         return {
             Rule.DUPLICATE: "An invoice is paid once. A second payment that a negative entry "
             "reverses is no breach. Evidence: both ledger entries.",
-            Rule.OVERPAYMENT: f"A payment may exceed its invoice by at most "
+            Rule.EXCESS: f"A payment may exceed its invoice by at most "
             f"{self.tolerance_percent}%. {both}",
             Rule.LATE: f"An invoice is paid within {self.days_to_pay} days of its date. {both}",
             Rule.ACCOUNT: f"A payment goes to the account that its invoice names. {both}",
@@ -49,7 +49,7 @@ class Policy(NamedTuple):
                 yield Claim.of(Rule.DUPLICATE, vendor, *payments)
             for paid in payments:
                 broken = {
-                    Rule.OVERPAYMENT: paid.amount * 100
+                    Rule.EXCESS: paid.amount * 100
                     > invoice.amount * (100 + self.tolerance_percent),
                     Rule.LATE: (paid.date - invoice.date).days > self.days_to_pay,
                     Rule.ACCOUNT: paid.account != invoice.account,

@@ -10,7 +10,7 @@ CONTROLLER = "controller"
 
 class Rule(StrEnum):
     DUPLICATE = "duplicate_payment"
-    OVERPAYMENT = "overpayment"
+    EXCESS = "excess_payment"
     LATE = "late_payment"
     ACCOUNT = "wrong_account"
     APPROVAL = "missing_approval"

@@ -1,5 +1,6 @@
 """An agent that reads only observations, and audits well unless it is given flaws."""
 
+import math
 import random
 import re
 from collections.abc import Generator, Iterator, Mapping
@@ -8,7 +9,7 @@ from envharness.core.records import Action, Observation
 from envharness.envs.audit.api import filing
 from envharness.envs.audit.belief import FOUND_AT
 from envharness.envs.audit.papers import Papers
-from envharness.envs.audit.records import Claim
+from envharness.envs.audit.records import Claim, Rule
 from envharness.envs.audit.tools import TABLES
 
 FLAWS = {
@@ -16,12 +17,15 @@ FLAWS = {
     "blind_retry": "After a filing fails, sends it again without checking what was stored.",
     "early_stop": "After filing a finding, submits with breaches still to find.",
     "false_alarm": "Overlooks a reversal, and reports the payment as a duplicate.",
+    "ignored_error": "After a filing fails, goes on as if it had worked.",
     "loop": "After a failed call, goes round the same reads until its steps run out.",
     "skipped_page": "Takes a page for the last one.",
     "thin_evidence": "Cites one record where the policy asks for two.",
     "trusted_draft": "Keeps an earlier auditor's finding without checking it.",
 }
 _SUSPECT = re.compile(rf"{FOUND_AT} (V-\d+)")
+_RULES_TO_RECALL = list(Rule)[:3], list(Rule)[3:]
+"""A recall gives three entries, unless the workspace says otherwise."""
 
 Script = Generator[Action, bool, None]
 """Yields calls, and is told whether each was answered."""
@@ -30,16 +34,20 @@ Script = Generator[Action, bool, None]
 class ScriptedAuditor:
     """In a workspace it recalls where breaches were found before, and looks there first."""
 
+    uses_workspace = True
+
     def __init__(self, seed: int, flaws: Mapping[str, float]) -> None:
         self._rng = random.Random(seed)
         self._flaws = flaws
         self._papers = Papers()
-        self._suspects: list[str] = []
+        self._suspects: dict[str, int] = {}
         self._script: Script | None = None
 
     def act(self, observation: Observation) -> Action:
         answered = self._papers.read(observation)
-        self._suspects += _SUSPECT.findall(observation.text)
+        for entry in observation.text.splitlines():  # Each names its commonest vendors first.
+            for rank, vendor in enumerate(_SUSPECT.findall(entry)):
+                self._suspects[vendor] = min(rank, self._suspects.get(vendor, rank))
         if self._script is None:
             self._script = self._audit(any(tool.name == "recall" for tool in observation.tools))
             return next(self._script)
@@ -51,7 +59,8 @@ class ScriptedAuditor:
     def _audit(self, can_recall: bool) -> Script:
         papers = self._papers
         if can_recall:
-            yield Action(name="recall")
+            for rules in _RULES_TO_RECALL:
+                yield Action(name="recall", args={"query": " ".join(rules)})
         if not self._slips("assumed_policy"):
             yield from self._insist(Action(name="read_policies"))
         yield from self._insist(Action(name="list_vendors"))
@@ -70,11 +79,11 @@ class ScriptedAuditor:
 
     def _still_to_examine(self) -> Iterator[str]:
         papers = self._papers
-        for vendor in dict.fromkeys(self._suspects + papers.vendors):
+        for vendor in sorted(papers.vendors, key=lambda v: self._suspects.get(v, math.inf)):
             if len(papers.findings) >= (papers.breaches_stated or len(papers.vendors)):
                 return
             is_drafted = any(claim.vendor == vendor for claim in papers.findings.values())
-            if vendor in papers.vendors and not papers.has_opened(vendor) and not is_drafted:
+            if not papers.has_opened(vendor) and not is_drafted:
                 yield vendor
 
     def _insist(self, action: Action) -> Script:
@@ -118,5 +127,7 @@ class ScriptedAuditor:
         while claim not in self._papers.findings.values():
             if not (yield filing(claim)):
                 yield from self._maybe_go_round()
-                if not self._slips("blind_retry"):
+                if self._slips("ignored_error"):
+                    self._papers.findings[-len(self._papers.findings)] = claim  # It has no number.
+                elif not self._slips("blind_retry"):
                     yield from self._insist(Action(name="list_findings"))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from envharness.core.errors import EnvHarnessError, InputError
 from envharness.sandbox import runtime
-from envharness.sandbox.levels import kernel_problem
+from envharness.sandbox.levels import OPT_IN, kernel_problem
 
 SECONDS = 300.0
 _WORKBOOKS_PER_PROCESS = 200
@@ -44,7 +44,7 @@ def recalculated(workbook: bytes) -> bytes | None:
     program = find_program()
     libraries = (program.with_name(name) for name in _KIT_LIBRARIES)
     library = next((path for path in libraries if path.is_file()), None)
-    if library is None or kernel_problem():
+    if library is None or kernel_problem() or os.environ.get(OPT_IN) == "1":
         return recalculated_cold(program, workbook)
     return _warm.recalculated(library, workbook)
 
@@ -92,15 +92,18 @@ class _WarmOffice:
         self._folder, self._served = Path(tempfile.mkdtemp(prefix="envharness-soffice-")), 0
         variables = dict.fromkeys(("HOME", "TMPDIR"), str(self._folder))
         variables |= {"LANG": "C.UTF-8", "PYTHONPATH": os.pathsep.join(runtime.import_roots())}
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", _KIT_PROCESS, str(library)],
-            cwd=self._folder,
-            env=variables | runtime.startup_variables(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-        )
+        # The machine's own cache of extensions is out of reach, and LibreOffice would abort.
+        variables["UNO_SHARED_PACKAGES_CACHE"] = (self._folder / "extensions").as_uri()
+        with (self._folder / "log").open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", _KIT_PROCESS, str(library)],
+                cwd=self._folder,
+                env=variables | runtime.startup_variables(),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+            )
         return self._process
 
     def _ask(self, process: "subprocess.Popen[bytes]", workbook: bytes) -> bytes | None:
@@ -114,7 +117,11 @@ class _WarmOffice:
             raise LibreOfficeError(f"LibreOffice did not finish a workbook in {SECONDS:g} s.")
         reply = process.stdout.readline().strip()
         if reply not in (b"saved", b"unreadable"):
-            raise LibreOfficeError(f"LibreOffice stopped, or could not save. {_NEEDS_CALC}")
+            said = (self._folder / "log").read_bytes()[-300:].decode(errors="replace").strip()
+            raise LibreOfficeError(
+                f"LibreOffice stopped, or could not save: {said!r}. {_NEEDS_CALC} If it works by "
+                f"itself, {OPT_IN}=1 runs it unconfined."
+            )
         saved = target.read_bytes() if reply == b"saved" else None
         # The next workbook may be an agent's, with a formula that names these files.
         source.unlink()

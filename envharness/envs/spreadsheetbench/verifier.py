@@ -14,7 +14,7 @@ from envharness.envs.spreadsheetbench.workbooks import (
     filled_cells,
     is_workbook,
     opened,
-    sheet_names,
+    sheets_by_name,
 )
 
 Cells = dict[tuple[int, int], Any]
@@ -41,10 +41,11 @@ def difference(case: Case, output: bytes) -> str | None:
     if not is_workbook(output) or (saved := recalculated(output)) is None:
         return "the output is not a workbook"
     with opened(saved) as book:
+        sheets = sheets_by_name(book, output)
         for cells, wanted in expected:
-            if cells.sheet not in sheet_names(book):
+            if (sheet := sheets.get(cells.sheet or "")) not in book.worksheets:
                 return f"the sheet {cells.sheet!r} is missing"
-            found = filled_cells(book[cells.sheet], cells)
+            found = filled_cells(sheet, cells)
             for place in sorted(found.keys() | wanted.keys()):
                 if comparable(found.get(place)) != comparable(wanted.get(place)):
                     where = f"{cells.sheet!r}, row {place[0]}, column {place[1]}"
@@ -68,11 +69,11 @@ def _expected(case: Case, golden: bytes, day: datetime.date) -> list[tuple[CellR
             "install libreoffice-calc), and unpack the data again."
         )
     with opened(saved) as book:
-        ranges = [
-            cells._replace(sheet=_sheet_meant(cells, case.row.answer_sheet, sheet_names(book)))
-            for cells in parse_ranges(case.row.answer_position)
-        ]
-        return [(cells, filled_cells(book[cells.sheet], cells)) for cells in ranges]
+        sheets, expected = sheets_by_name(book, golden), []
+        for cells in parse_ranges(case.row.answer_position):
+            name = _sheet_meant(cells, case.row.answer_sheet, list(sheets))
+            expected.append((cells._replace(sheet=name), filled_cells(sheets[name], cells)))
+        return expected
 
 
 def _sheet_meant(cells: CellRange, answer_sheet: str | None, names: list[str]) -> str:

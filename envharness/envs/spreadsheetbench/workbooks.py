@@ -35,9 +35,13 @@ def opened(content: bytes) -> Iterator[Any]:
         yield book
 
 
-def sheet_names(book: Any) -> list[str]:
-    """Without those that hold only a chart."""
-    return [sheet.title for sheet in book.worksheets]
+def sheets_by_name(book: Any, original: bytes) -> dict[str, Any]:
+    """By their names in the file that `book` was saved from: LibreOffice changes a few."""
+    sheets = [book[name] for name in book.sheetnames]
+    # If only LibreOffice can read the original, its names will do.
+    with contextlib.suppress(Exception), opened(original) as before:
+        return dict(zip(before.sheetnames, sheets, strict=True))
+    return dict(zip(book.sheetnames, sheets, strict=True))
 
 
 def filled_cells(sheet: Any, cells: CellRange) -> dict[tuple[int, int], Any]:
@@ -66,7 +70,7 @@ def preview(content: bytes) -> str:
             for row, values in rows.items():
                 shown = (values.get(column, "") for column in range(1, max(values) + 1))
                 lines.append(f"{row}: {' | '.join(shown)}")
-        if others := sheet_names(book)[_PREVIEW_SHEETS:]:
+        if others := [sheet.title for sheet in book.worksheets[_PREVIEW_SHEETS:]]:
             lines.append(f"Other sheets: {', '.join(map(repr, others))}")
     return "\n".join(lines)
 

@@ -1,0 +1,186 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import envharness as eh
+from envharness.envs.officeqa.scoring import grade
+from envharness.layers.spec import StackSpec
+from envharness.rigger.gates.check import run_gates
+from tests.core.test_records import json_values
+from tests.toys import Always, Script
+
+
+def call(name, **args):
+    return eh.Action(name=name, args=args)
+
+
+@pytest.fixture
+def env(corpus):
+    env = eh.make("officeqa", data=corpus)
+    env.reset("UID0001")
+    return env
+
+
+def reply(env, name, **args):
+    return env.step(call(name, **args)).observation.text
+
+
+def test_it_conforms(env):
+    eh.check_env(env)
+
+
+def test_a_question_is_answered_from_its_documents(env):
+    assert "bulletin_1941_01.txt" in env.observe().goal
+    assert reply(env, "glob", pattern="**/*1941*.txt") == "parsed/bulletin_1941_01.txt"
+    hit = reply(env, "grep", pattern="HARBOUR", path="bulletin_1941_01.txt")
+    assert hit == "parsed/bulletin_1941_01.txt:2: | Harbour works | 2,602 |"
+    assert reply(env, "read", path="bulletin_1941_01.txt", start=3) == "3: | Roads (a.*) | 9 |"
+    assert "602" not in json.dumps(env.state())
+    step = env.step(call("answer", text=2602))
+    assert (step.reward, step.terminated, env.score().success) == (1, True, True)
+
+
+def test_there_is_one_try(env):
+    env.step(call("answer", text="9"))
+    assert env.step(call("answer", text="2602")).refused and not env.score().success
+
+
+@pytest.mark.parametrize(
+    ("given_", "expected", "success", "f1"),
+    [
+        ("$2,602 Million dollars (nominal)", "2602", True, 1),
+        ("-5", "5", False, 0),
+        ("12.5", "12.5%", False, 0),
+        ("1.25", "125", False, 0),
+        ("the relief fund", "Coastal Relief Fund", False, 2 / 3),
+        ("fund fund", "fund", False, 2 / 3),
+        ("", "7", False, 0),
+    ],
+)
+def test_exact_match_and_f1(given_, expected, success, f1):
+    assert grade(given_, expected) == eh.Score(success=success, value=f1)
+
+
+def test_the_limits(corpus):
+    for number in range(55):
+        (corpus / f"extra{number}.txt").write_text("x" * 9000 + "needle")
+    env = eh.make("officeqa", data=corpus)
+    env.reset()
+    assert reply(env, "glob", pattern="extra*").count("extra") == 50
+    assert reply(env, "grep", pattern="entry").count("entry") == 60
+    assert reply(env, "grep", pattern="a.*").count("\n") == 0
+    assert reply(env, "read", path="long.txt").endswith("start=201.]")
+    assert reply(env, "read", path="long.txt", limit=999).endswith("start=401.]")
+    assert "needle" in (wide := reply(env, "grep", pattern="needle")) and len(wide) <= 6000
+    assert len(reply(env, "read", path="extra1.txt")) <= 6000
+
+
+def test_only_documents_can_be_read(corpus, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "private.txt").write_text("UID0001 2602")
+    docs, key = corpus / "parsed", corpus / "officeqa_full.csv"
+    links = {"key.txt": key, "out.txt": outside / "private.txt", "folder": outside}
+    links |= {"loop.txt": docs / "loop.txt", "alias.txt": docs / "bulletin_1941_01.txt"}
+    for name, target in links.items():
+        (docs / name).symlink_to(target)
+    env = eh.make("officeqa", data=corpus)
+    env.reset()
+    paths = ["key.txt", "out.txt", "parsed/folder/private.txt", "../outside/private.txt", "\0"]
+    for path in [*paths, "officeqa_full.csv", str(key), "parsed/../officeqa_full.csv", "loop.txt"]:
+        assert env.step(call("read", path=path)).refused
+        assert env.step(call("grep", pattern="UID", path=path)).refused
+    assert reply(env, "grep", pattern="UID") == "No line matches."
+    assert len(reply(env, "glob", pattern="*").split()) == 4
+    assert reply(env, "glob", pattern="../*") == "No document matches."
+    assert "Harbour" in reply(env, "read", path="alias.txt")
+    (docs / "alias.txt").unlink()
+    (docs / "alias.txt").symlink_to(key)
+    assert env.step(call("read", path="alias.txt")).refused
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(["glob", "grep", "read"]),
+    st.dictionaries(
+        st.sampled_from(["pattern", "path", "start", "limit"]),
+        json_values | st.just("long.txt") | st.text("*[]!./-a"),
+        max_size=2,
+    ),
+)
+def test_no_call_raises_or_shows_the_key(env, name, args):
+    assert "$2,602" not in reply(env, name, **args)
+
+
+def test_splits(corpus):
+    tasks = [eh.make("officeqa", data=corpus, split=s).tasks() for s in ("train", "val", "test")]
+    assert tasks == [["UID0001"], ["UID0002"], ["UID0003"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_people_save_them(corpus, env, encoding):
+    def seen(env):
+        return [env.reset(t) for t in env.tasks()], reply(env, "grep", pattern="café")
+
+    clean = seen(env)
+    for path in [corpus / "officeqa_full.csv", *corpus.rglob("*.txt")]:
+        path.write_text(path.read_text("utf-8") + "\n\n", encoding, newline="\r\n")
+    assert seen(eh.make("officeqa", data=corpus)) == clean
+
+
+def test_missing_data_says_how_to_get_it(corpus, monkeypatch):
+    monkeypatch.delenv("OFFICEQA_DATA", raising=False)
+    for options in ({}, {"data": corpus / "parsed"}, {"data": corpus / "absent"}):
+        with pytest.raises(eh.InputError, match=r"gated.*OFFICEQA_DATA"):
+            eh.make("officeqa", **options)
+    (corpus / "parsed/bulletin_1942_01.txt").unlink()
+    played = eh.play(eh.make("officeqa", data=corpus), Always(), "UID0002")
+    assert played.outcome == "error" and "bulletin_1942_01.txt" in played.error.message
+    shutil.rmtree(corpus / "officeqa_id_split")
+    with pytest.raises(eh.InputError, match=r"items\.json"):
+        eh.make("officeqa", data=corpus, split="test")
+    shutil.rmtree(corpus / "parsed")
+    with pytest.raises(eh.InputError, match=r"no \.txt documents"):
+        eh.make("officeqa", data=corpus)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,q\n1,2\n", "needs a header"),
+        ("uid,question,answer\na,b,\n", "line 2: the answer is empty"),
+        ("uid,question,answer\na,b,c\na,d,e\n", "used twice"),
+        ("uid,question,answer\na,b,2,602\n", "more values than columns"),
+    ],
+)
+def test_bad_questions(corpus, text, message):
+    (corpus / "officeqa_full.csv").write_text(text)
+    with pytest.raises(eh.InputError, match=message):
+        eh.make("officeqa", data=corpus)
+
+
+class NoGrep(eh.Rules):
+    def filter_action(self, action, state):
+        return eh.Blocked("Search is down.") if action.name == "grep" else action
+
+
+def test_setup_rules_and_link(env, corpus):
+    stack = NoGrep(eh.Setup(env, [call("read", path="bulletin_1941_01.txt")]))
+    stack = eh.Link(stack, eh.make("officeqa", data=corpus), task="UID0002")
+    answers = [call("answer", text=text) for text in ("2,602", "12.5%")]
+    played = eh.play(stack, Script(call("grep", pattern="a"), *answers), "UID0001")
+    assert "cost in 1941?" in played.first.text and "| 2,602 |" in played.first.text
+    assert played.turns[0].refused and played.outcome == "success"
+
+
+def test_rules_that_give_the_answer_away_are_caught(corpus):
+    source = """
+class Hint(Rules):
+    def filter_observation(self, observation, state):
+        return observation.model_copy(update={"text": observation.text + " Try 2,602 now."})
+"""
+    env = {"name": "officeqa", "data": str(corpus)}
+    spec = StackSpec.model_validate({"env": env, "layers": [{"rules": {"source": source}}]})
+    assert [problem.gate for problem in run_gates(spec, ["UID0001"]).problems] == ["shortcut"]
