@@ -38,7 +38,12 @@ def from_gymnasium(
     env = _wrapped(gym_env, goal, actions, success, _level_seeds(levels, split))
     spec = gym_env.spec
     if spec and spec.id in gymnasium.registry and not spec.additional_wrappers and not success:
-        options = {"id": spec.id, "kwargs": spec.kwargs, "goal": goal, "actions": env.action_names}
+        options: dict[str, Any] = {
+            "id": spec.id,
+            "kwargs": spec.kwargs,
+            "goal": goal,
+            "actions": env.action_names,
+        }
         options |= {"levels": levels, "split": levels and split}
         vars(env)["_made_as"] = ("gymnasium", {k: v for k, v in options.items() if v})
     return env

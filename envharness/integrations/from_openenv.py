@@ -151,7 +151,8 @@ class RemoteEnv(Env):
             return Score.model_validate(self._fields.get("score") or {"success": False})
         if isinstance(self._success, int | float):
             return Score(success=self._total >= self._success)
-        fields = {**(self._fields.get("metadata") or {}), **self._fields}
+        extra: dict[str, Any] = self._fields.get("metadata") or {}
+        fields = extra | self._fields
         if self._success and self._success not in fields and self._is_done:
             raise unknown("`success` field", self._success, fields)
         if key := self._success or next((key for key in _SUCCESS_KEYS if key in fields), None):

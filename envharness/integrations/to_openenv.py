@@ -1,5 +1,8 @@
 """Our stacks as an OpenEnv environment. Importing this needs the `openenv` extra."""
 
+# OpenEnv ships no types.
+# mypy: disable-error-code="import-untyped, misc"
+
 import contextlib
 import functools
 import json

@@ -1,5 +1,8 @@
 """Our stacks as a verifiers environment. Only an exported package imports this."""
 
+# verifiers is not installed beside OpenEnv, so its classes have no types here.
+# mypy: disable-error-code="import-not-found, misc"
+
 import asyncio
 import functools
 from collections.abc import Callable, Iterator

@@ -30,7 +30,7 @@ class Saved(Record):
     notes: list[str] = Field(default_factory=list)
 
 
-class _Call(BaseModel):
+class _Call(Record):
     name: str
     kwargs: dict[str, Any] = Field(default_factory=dict)
 
@@ -65,7 +65,7 @@ class _Harness(BaseModel):
 
 class _Checkpoint(BaseModel):
     env: _Env
-    harnesses: list[_Harness] = Field(default_factory=list)
+    harnesses: list[_Harness]
     metadata: dict[str, Any] | None = None
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from envharness.core.errors import InputError, RulesError, SetupError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Record
-from envharness.core.registry import env_names, make, register
+from envharness.core.registry import env_names, register
 from envharness.integrations.reference import formats
 from envharness.integrations.reference.conversion import convert
 from envharness.integrations.reference.toy24 import Toy24
-from envharness.layers.spec import StackSpec
+from envharness.layers.spec import EnvSpec, StackSpec
 from envharness.layers.stack import read_stack, write_stack
 
 
@@ -47,9 +47,7 @@ def import_reference(
         register("toy24", Toy24)
     result = ImportResult(stacks=[], refused=[], notes=[])
     found = _read(_files([paths] if isinstance(paths, str | Path) else paths), tasks or {}, result)
-    # Missing data is a fault of the installation, and not of each row.
-    for name in {saved.env["name"] for _, saved in found.values()}:
-        make(name, **options or {}).close()
+    _check_installed([saved for _, saved in found.values()], options or {})
     for done, (name, (origin, saved)) in enumerate(found.items(), 1):
         try:
             spec, notes = convert(saved, options or {}, ignore_unsupported)
@@ -60,6 +58,19 @@ def import_reference(
             result.stacks.append(str(_write(spec, Path(out), name)))
         progress("import", done, len(found))
     return result
+
+
+def _check_installed(saved: list[formats.Saved], options: Mapping[str, Any]) -> None:
+    """If no env can be built, that is one fault of the installation, and not one of each row."""
+    fault = None
+    for env in {str(each.env): each.env for each in saved}.values():
+        try:
+            EnvSpec.model_validate({**env, **options}).build().close()
+            return
+        except InputError as error:
+            fault = error
+    if fault:
+        raise fault
 
 
 def _files(paths: Sequence[str | Path]) -> list[Path]:
