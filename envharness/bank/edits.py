@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from envharness.bank.records import Skill
+from envharness.core.errors import InputError
 from envharness.core.records import Record
 
 MAX_EDITS = 2000
@@ -62,7 +63,7 @@ class Change(NamedTuple):
     new: Skill | None
 
 
-class BadEdit(ValueError):
+class BadEdit(InputError):
     """No edit of a consolidation that holds a bad one is applied."""
 
 

@@ -18,9 +18,14 @@ def with_lora(model: Any, lora: Lora | None) -> Any:
     return get_peft_model(model, config)
 
 
-def merged(model: Any) -> Any:
-    """A plain model, which loads without peft and without its base."""
-    return model.merge_and_unload() if isinstance(model, PeftModel) else model
+def plain_model(checkpoint: Path, base: str | None) -> Any:
+    """One that, once saved, loads without peft and without its base."""
+    if not (base and (checkpoint / "adapter_config.json").is_file()):
+        return load_model(str(checkpoint), frozen=False)
+    model = PeftModel.from_pretrained(
+        load_model(base, frozen=False), checkpoint, torch_device="cpu"
+    )
+    return model.merge_and_unload()
 
 
 def load_weights(model: Any, checkpoint: Path) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from envharness.agents.card import BANK, CHECKPOINTS, FINAL, checkpoints_in, write_card
 from envharness.bank import database
-from envharness.training.adapters import merged
+from envharness.models.local.loading import load_tokenizer
+from envharness.training.adapters import plain_model
 from envharness.training.recipe import TrainingRecipe, write_recipe
 
 KEPT = 2
@@ -18,6 +19,10 @@ SAVING = ".saving"
 
 def checkpoint_path(out: Path, step: int) -> Path:
     return out / CHECKPOINTS / f"step-{step:07}"
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step-"))
 
 
 def latest_checkpoint(out: Path) -> Path | None:
@@ -67,20 +72,12 @@ def describe_weights(
         database.copy(bank, folder / BANK)
 
 
-def save_final(
-    accelerator: Any,
-    model: Any,
-    out: Path,
-    tokenizer: Any,
-    recipe: TrainingRecipe,
-    bank: Path | None,
-) -> None:
-    """As a plain model, with any adapter merged in. Every process calls it."""
-    accelerator.wait_for_everyone()
-    if accelerator.is_main_process:
-        with staged(out, out / FINAL) as folder:
-            plain = merged(accelerator.unwrap_model(model))
-            plain.config.use_cache = True
-            plain.save_pretrained(folder)
-            describe_weights(folder, tokenizer, recipe, bank)
-    accelerator.wait_for_everyone()
+def save_final(out: Path, recipe: TrainingRecipe) -> None:
+    """The latest checkpoint as a plain model: with no optimiser, and any adapter merged in."""
+    latest = checkpoints_in(out)[-1]
+    with staged(out, out / FINAL) as folder:
+        model = plain_model(latest, recipe.model)
+        model.config.use_cache = True
+        model.save_pretrained(folder)
+        bank = latest / BANK if recipe.uses_bank else None
+        describe_weights(folder, load_tokenizer(str(latest)), recipe, bank)

@@ -20,7 +20,7 @@ from envharness.models.chat import Model
 from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
-from envharness.training.adapters import load_weights, with_lora
+from envharness.training.adapters import with_lora
 from envharness.training.learner import Learner
 from envharness.training.metrics import MetricsLog, Tick, Update
 from envharness.training.mixture import Lane, draws_for
@@ -28,8 +28,6 @@ from envharness.training.objective import advantages
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
 from envharness.workspace.consolidation import consolidate
-
-STATE = "trainer_state.pt"
 
 
 class GrpoRun:
@@ -47,10 +45,11 @@ class GrpoRun:
         set_seed(seed)
         self._tokenizer = load_tokenizer(recipe.model)
         model = with_lora(load_model(recipe.model, frozen=bool(settings.lora)), settings.lora)
-        self._learner = Learner(model, settings, self._accelerator)
+        checkpoint = checkpoints.latest_checkpoint(out)
+        self._learner = Learner(model, settings, self._accelerator, checkpoint)
         self._bank = out / BANK if recipe.uses_bank else None
-        self.finished = 0
-        self._resume(checkpoints.latest_checkpoint(out))
+        self.finished = checkpoints.step_of(checkpoint) if checkpoint else 0
+        self._restore_bank(checkpoint)
         self._policy = Policy(
             self._learner.plain,
             ChatTokenizer(self._tokenizer),
@@ -60,13 +59,7 @@ class GrpoRun:
             settings.generation_batch,
         )
 
-    def _resume(self, checkpoint: Path | None) -> None:
-        if checkpoint:
-            load_weights(self._learner.plain, checkpoint)
-            state = torch.load(checkpoint / STATE, map_location="cpu", weights_only=True)
-            self._learner.optimiser.load_state_dict(state["optimiser"])
-            torch.set_rng_state(state["random"])
-            self.finished = state["update"]
+    def _restore_bank(self, checkpoint: Path | None) -> None:
         if self._bank and self._accelerator.is_main_process:
             for stale in self._out.glob(f"{BANK}*"):  # With the journal of a killed writer.
                 stale.unlink()
@@ -142,23 +135,8 @@ class GrpoRun:
         if self._accelerator.is_main_process:
             folder = checkpoints.checkpoint_path(self._out, self.finished)
             with checkpoints.staged(self._out, folder) as partial:
-                self._learner.plain.save_pretrained(partial)
+                self._learner.save(partial)
                 checkpoints.describe_weights(partial, self._tokenizer, self._recipe, self._bank)
-                state = {
-                    "update": self.finished,
-                    "optimiser": self._learner.optimiser.state_dict(),
-                    "random": torch.get_rng_state(),
-                }
-                torch.save(state, partial / STATE)
+        else:
+            self._learner.save(None)
         self._accelerator.wait_for_everyone()
-
-    def save_final(self) -> None:
-        """It merges any adapter, so nothing can be trained after it."""
-        checkpoints.save_final(
-            self._accelerator,
-            self._learner.model,
-            self._out,
-            self._tokenizer,
-            self._recipe,
-            self._bank,
-        )

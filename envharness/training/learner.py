@@ -3,40 +3,77 @@
 import contextlib
 import copy
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel
+from accelerate import DistributedType
+from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
+    get_model_state_dict,
+    get_optimizer_state_dict,
+    set_optimizer_state_dict,
+)
 
+from envharness.core.errors import InputError
+from envharness.models.local.loading import uses_bf16
 from envharness.models.local.sampling import masked_logprobs
+from envharness.training.adapters import load_weights
 from envharness.training.objective import TokenLosses, token_losses
 from envharness.training.recipe import Grpo
 from envharness.training.rows import Row
+from envharness.training.sharding import gather_into, sharded
 
 _MOST_PADDING = 1.15
+_STATE = "trainer_state.pt"
+_WHOLE = StateDictOptions(full_state_dict=True, cpu_offload=True)
 
 
 class Learner:
-    def __init__(self, model: Any, settings: Grpo, accelerator: Any) -> None:
+    """`plain` is the policy as an ordinary, whole model, to sample from."""
+
+    def __init__(
+        self, model: Any, settings: Grpo, accelerator: Any, checkpoint: Path | None = None
+    ) -> None:
         """`model` is the SFT model, which the KL term keeps to, with any adapter at zero."""
         self._settings, self._accelerator = settings, accelerator
-        self._reference = None
-        if settings.kl and not isinstance(model, PeftModel):
-            self._reference = (
-                copy.deepcopy(model).requires_grad_(False).eval().to(accelerator.device)
-            )
+        wants_shards = settings.shard or accelerator.distributed_type is DistributedType.FSDP
+        self._is_sharded = wants_shards and accelerator.num_processes > 1
+        if self._is_sharded and settings.lora:
+            raise InputError("LoRA needs no sharding. Launch it without FSDP and grpo.shard.")
+        self._reference = self._frozen_copy(model) if settings.kl and not settings.lora else None
+        if checkpoint:
+            load_weights(model, checkpoint)
         for module in model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0.0  # It would train another policy than the one that sampled.
+        self.plain = self._frozen_copy(model) if self._is_sharded else model
         if accelerator.device.type == "cuda":
             model.gradient_checkpointing_enable({"use_reentrant": False})
-        optimiser = torch.optim.AdamW(
-            [weight for weight in model.parameters() if weight.requires_grad],
+        self.model = sharded(model, accelerator) if self._is_sharded else accelerator.prepare(model)
+        self.optimiser = torch.optim.AdamW(
+            [weight for weight in self.model.parameters() if weight.requires_grad],
             lr=settings.learning_rate,
             weight_decay=settings.weight_decay,
         )
-        self.model, self.optimiser = accelerator.prepare(model, optimiser)
-        self.plain = accelerator.unwrap_model(self.model)
+        if checkpoint:
+            state = torch.load(checkpoint / _STATE, map_location="cpu", weights_only=True)
+            set_optimizer_state_dict(self.model, self.optimiser, state["optimiser"], options=_WHOLE)
+            torch.set_rng_state(state["random"])
+
+    def _frozen_copy(self, model: Any) -> Any:
+        frozen = copy.deepcopy(model).requires_grad_(False).eval()
+        for weight in frozen.parameters() if uses_bf16() else ():
+            weight.data = weight.data.bfloat16()  # Not the buffers: rotary angles need precision.
+        return frozen.to(self._accelerator.device)
+
+    def save(self, folder: Path | None) -> None:
+        """Every process calls it, and the first gives a folder. Any number of them can resume."""
+        weights = get_model_state_dict(self.model, options=_WHOLE) if self._is_sharded else None
+        optimiser = get_optimizer_state_dict(self.model, self.optimiser, options=_WHOLE)
+        if folder:
+            self.plain.save_pretrained(folder, state_dict=weights)
+            torch.save({"optimiser": optimiser, "random": torch.get_rng_state()}, folder / _STATE)
 
     def learn(self, episodes: Sequence[Sequence[Row]]) -> dict[str, float]:
         """One pass over every process's rows, which each process is given. Means over tokens."""
@@ -47,6 +84,8 @@ class Learner:
             if rows := [row for episode in episodes[part::count] for row in episode]:
                 sums += self._step(rows)
                 tokens += sum(len(row.targets) for row in rows)
+        if self._is_sharded:
+            gather_into(self.plain, self.model)
         means = self._accelerator.reduce(sums, "sum") / max(tokens, 1)
         return dict(zip(TokenLosses._fields, means.tolist(), strict=True))
 
@@ -58,12 +97,12 @@ class Learner:
             # Every process must make as many passes as the others, even with nothing to learn.
             mine = start + accelerator.process_index
             weight = float(mine < len(batches))
-            is_last = start + processes >= len(batches)
-            with contextlib.nullcontext() if is_last else accelerator.no_sync(self.model):
+            syncs = self._is_sharded or start + processes >= len(batches)
+            with contextlib.nullcontext() if syncs else accelerator.no_sync(self.model):
                 losses = self.losses(batches[mine if weight else -1])
                 accelerator.backward(losses.loss.sum() * weight * processes / tokens)
             sums.append(torch.stack([each.detach().sum() for each in losses]) * weight)
-        accelerator.clip_grad_norm_(self.model.parameters(), self._settings.max_grad_norm)
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._settings.max_grad_norm)
         self.optimiser.step()
         self.optimiser.zero_grad()
         return torch.stack(sums).sum(0)

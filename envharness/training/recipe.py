@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from envharness.agents.card import Card
+from envharness.agents.card import CARD, FINAL, Card, find_model, read_card
 from envharness.agents.conversation import PromptStyle
 from envharness.core.documents import read_document, validated, write_document
 from envharness.core.errors import InputError, unknown
@@ -84,6 +84,8 @@ class Grpo(Optimising):
     kl_estimator: Literal["k3", "log_ratio"] = "k3"
     entropy: Weight = 0.0
     max_grad_norm: Positive = 1.0
+    shard: bool = False
+    """Spread full weights over the processes. An FSDP config for `accelerate` implies it."""
     reward: Reward = Field(default_factory=Reward)
 
 
@@ -104,6 +106,12 @@ class TrainingRecipe(Record):
     teacher: Teaching = Field(default_factory=Teaching)
     sft: Sft = Field(default_factory=Sft)
     grpo: Grpo = Field(default_factory=Grpo)
+
+    @model_validator(mode="after")
+    def _adapts_a_trained_model(self) -> Self:
+        if self.sft.lora and not self.model:
+            raise ValueError("sft.lora needs a pretrained model. Name one, or drop it")
+        return self
 
     @property
     def uses_bank(self) -> bool:
@@ -140,3 +148,24 @@ def read_recipe(name: str | Path) -> TrainingRecipe:
 
 def write_recipe(recipe: TrainingRecipe, folder: Path) -> None:
     write_document(folder / RECIPE, {"version": RECIPE_VERSION, **recipe.model_dump(mode="json")})
+
+
+def recipe_for(
+    model: str, recipe: str | Path | None, settings: Mapping[str, Any] | None
+) -> TrainingRecipe:
+    """A checkpoint keeps its prompt, workspace and bank, unless `settings` change them."""
+    start = whole_model(model)
+    if recipe is None and not Path(start, RECIPE).is_file():
+        raise InputError(f"{model} holds no recipe of its own. Give --recipe.")
+    plan = read_recipe(recipe or Path(start, RECIPE))
+    card = dict(read_card(start)) if Path(start, CARD).is_file() else {}
+    return plan.model_copy(update=card).overridden({**(settings or {}), "model": start})
+
+
+def whole_model(name: str) -> str:
+    found = find_model(name.removeprefix("hf:"))
+    if Path(found, "adapter_config.json").is_file():
+        raise InputError(
+            f"{found} holds only an adapter. Let its run finish, and name its {FINAL} folder."
+        )
+    return found

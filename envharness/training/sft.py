@@ -23,6 +23,7 @@ from envharness.training.adapters import with_lora
 from envharness.training.examples import examples
 from envharness.training.metrics import TENSORBOARD
 from envharness.training.muon import Muon
+from envharness.training.processes import on_the_first
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rows import Row, supervised_rows
 from envharness.training.scratch import new_model, new_tokenizer
@@ -90,7 +91,7 @@ def fit(
     trainer.add_callback(_Keeper(out, tokenizer, recipe, bank, progress, trainer.accelerator))
     latest = checkpoints.latest_checkpoint(out)
     trainer.train(resume_from_checkpoint=latest and str(latest))
-    checkpoints.save_final(trainer.accelerator, trainer.model, out, tokenizer, recipe, bank)
+    on_the_first(lambda: checkpoints.save_final(out, recipe))
     losses = [log["loss"] for log in trainer.state.log_history if "loss" in log]
     tokens = sum(len(row.tokens) for row in rows)
     return Fitted(parameters, tokens, trainer.state.global_step, losses[0], losses[-1])

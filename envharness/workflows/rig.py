@@ -20,10 +20,10 @@ from envharness.rigger.estimate import estimate
 from envharness.rigger.evidence import Evidence
 from envharness.rigger.objectives import choose_objective
 from envharness.rigger.plan import RigPlan
+from envharness.rollouts.arguments import at_least_one, named_env
 from envharness.rollouts.executor import Executor
 from envharness.rollouts.sampling import choose_tasks
 from envharness.rollouts.tally import Budget
-from envharness.workflows.arguments import at_least_one, named_env
 from envharness.workflows.rig_stages import BASELINE, MANIFEST, TRIALS, RigResult, RigStages
 
 __all__ = ["BASELINE", "MANIFEST", "TRIALS", "RigResult", "rig"]

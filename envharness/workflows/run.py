@@ -14,12 +14,12 @@ from envharness.core.errors import InputError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Outcome, Record, Usage
 from envharness.models.settings import ModelSettings
+from envharness.rollouts.arguments import at_least_one
 from envharness.rollouts.executor import Executor
 from envharness.rollouts.jobs import Job, Parcel
+from envharness.rollouts.lineups import Lineup, line_up, stacks_to_play
 from envharness.rollouts.store import RunStore
 from envharness.rollouts.tally import Budget, Tally, success_rate
-from envharness.workflows.arguments import at_least_one
-from envharness.workflows.lineups import Lineup, line_up, stacks_to_play
 from envharness.workflows.run_skills import recording_skills, with_bank
 from envharness.workflows.run_workspace import (
     finish_learning,

@@ -24,10 +24,10 @@ from envharness.induction.lessons import Lesson, Pairing, choose_lessons
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
 from envharness.rigger.journal import Journal, read_results
+from envharness.rollouts.arguments import at_least_one
 from envharness.rollouts.folder import claimed
 from envharness.rollouts.store import EPISODES, read_run
 from envharness.rollouts.tally import Budget
-from envharness.workflows.arguments import at_least_one
 from envharness.workflows.diagnose import Paths
 from envharness.workflows.rig import BASELINE, MANIFEST, TRIALS
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envharness.agents.card import BANK, CARD, FINAL, find_model, fingerprint, read_card
+from envharness.agents.card import BANK, FINAL, fingerprint
 from envharness.agents.spec import AgentName, AgentSpec
 from envharness.bank import database
 from envharness.core.env import Env
@@ -22,8 +22,8 @@ from envharness.models.settings import ModelSettings
 from envharness.rollouts.folder import claimed
 from envharness.training.examples import export as export_examples
 from envharness.training.metrics import means, read_updates
-from envharness.training.recipe import RECIPE, TrainingRecipe, read_recipe
-from envharness.workflows.train_sources import Stacks, held_out_caveats, sources_of
+from envharness.training.recipe import TrainingRecipe, read_recipe, recipe_for, whole_model
+from envharness.training.sources import Stacks, held_out_caveats, sources_of
 from envharness.workflows.train_teaching import Lessons, Teaching, successes
 from envharness.workspace.settings import WorkspaceSettings
 from envharness.workspace.views import meta_actions
@@ -103,7 +103,7 @@ def train_sft(
     plan = read_recipe(recipe).overridden(
         {**({"model": model} if model else {}), **(settings or {})}
     )
-    plan = plan.model_copy(update={"model": plan.model and _whole_model(plan.model)})
+    plan = plan.model_copy(update={"model": plan.model and whole_model(plan.model)})
     player = AgentSpec.parse(teacher, model_settings)
     sources = sources_of(env, stacks, split, options, tasks, seed, player)
     paths = [dumps] if isinstance(dumps, str | Path) else list(dumps)
@@ -218,14 +218,14 @@ def train_grpo(
         "seed": seed,
     }
     from envharness.report.training_plots import plot_training
-    from envharness.training import processes, sft
+    from envharness.training import checkpoints, processes, sft
     from envharness.training.grpo import GrpoRun
 
     sft.check_loads(plan.model or "")
     with _claimed(out, config):
         training = GrpoRun(plan, out.resolve(), seed, editor)
         training.train([lane for s in sources for lane in s.lanes], plan.grpo.updates, progress)
-        training.save_final()
+        processes.on_the_first(lambda: checkpoints.save_final(out, plan))
         updates = read_updates(out)
         plots = processes.on_the_first(lambda: plot_training(updates, out))
     few = max(1, min(_UPDATES_AVERAGED, len(updates) // 2))
@@ -245,31 +245,10 @@ def train_grpo(
     )
 
 
-def recipe_for(
-    model: str, recipe: str | Path | None, settings: Mapping[str, Any] | None
-) -> TrainingRecipe:
-    """A checkpoint keeps its prompt, workspace and bank, unless `settings` change them."""
-    start = _whole_model(model)
-    if recipe is None and not Path(start, RECIPE).is_file():
-        raise InputError(f"{model} holds no recipe of its own. Give --recipe.")
-    plan = read_recipe(recipe or Path(start, RECIPE))
-    card = dict(read_card(start)) if Path(start, CARD).is_file() else {}
-    return plan.model_copy(update=card).overridden({**(settings or {}), "model": start})
-
-
 def need_trainer() -> None:
     if not all(map(importlib.util.find_spec, _NEEDED)):
         raise missing_extra("Training", "train")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-
-
-def _whole_model(name: str) -> str:
-    found = find_model(name.removeprefix("hf:"))
-    if Path(found, "adapter_config.json").is_file():
-        raise InputError(
-            f"{found} holds only an adapter. Let its run finish, and name its {FINAL} folder."
-        )
-    return found
 
 
 def _settings_of(recipe: TrainingRecipe, other_stage: str) -> dict[str, Any]:

@@ -20,9 +20,9 @@ from envharness.rollouts.jobs import Played
 from envharness.rollouts.store import RunStore, read_run
 from envharness.training.annotation import annotated, can_annotate
 from envharness.training.recipe import TrainingRecipe
+from envharness.training.sources import Source
 from envharness.workflows.run import RunResult, run
 from envharness.workflows.run_workspace import finish_learning
-from envharness.workflows.train_sources import Source
 from envharness.workspace.belief import GeneralTracker
 from envharness.workspace.settings import Mode, WorkspaceSettings
 

@@ -14,11 +14,11 @@ from envharness.core.records import Episode, Record
 from envharness.core.registry import env_factory, is_known
 from envharness.layers.link import base_envs
 from envharness.layers.spec import StackSpec
+from envharness.rollouts.arguments import at_least_one
 from envharness.rollouts.compare import first_difference
 from envharness.rollouts.folder import read_config, whole_lines
 from envharness.rollouts.loop import play
 from envharness.rollouts.store import EPISODES, MANIFEST, read_run, stacks_of_run
-from envharness.workflows.arguments import at_least_one
 from envharness.workspace.layer import Workspace, has_workspace
 from envharness.workspace.settings import WorkspaceSpec
 from envharness.workspace.views import without_workspace

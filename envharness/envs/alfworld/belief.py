@@ -67,6 +67,7 @@ class AlfWorldBelief(BeliefParser):
         self._history: dict[str, set[tuple[Verb | str, str]]] = defaultdict(set)
         """For each object and receptacle, what has been done to it, and where."""
         self._origins: dict[str, str] = {}
+        self._searched: dict[str, None] = {}
 
     def update(self, action: Action | None, observation: Observation) -> None:
         text = observation.text if action else from_last_opening(observation.text)
@@ -75,6 +76,8 @@ class AlfWorldBelief(BeliefParser):
         report = read_report(text)
         self._memory.update(read_command(action.text) if action else None, report)
         for view in report.views:
+            if view.contents is not None:
+                self._searched[view.place] = None
             for thing in view.contents or ():
                 self._history[thing].add((_FIND, view.place))
         if done := report.done:
@@ -89,8 +92,8 @@ class AlfWorldBelief(BeliefParser):
         wanted = (task.target, task.lamp) if task else ()
         about_things = list(self._about_things())
         here = [Fact("you", f"are at {', '.join(sorted(memory.here))}")] if memory.here else []
-        searched = [Fact("searched:", ", ".join(memory.contents))] if memory.contents else []
-        left = [place for place in memory.room if place not in memory.contents]
+        searched = [Fact("searched:", ", ".join(self._searched))] if self._searched else []
+        left = [place for place in memory.room if place not in self._searched]
         return [
             *here,
             *searched,
@@ -98,7 +101,7 @@ class AlfWorldBelief(BeliefParser):
             *([Fact("not searched:", ", ".join(left))] if left else []),
             *(Fact(place, "is closed") for place in sorted(memory.closed)),
             *(fact for fact in about_things if sort_of(fact.subject) not in wanted),
-            *(Fact(place, "is empty") for place, things in memory.contents.items() if not things),
+            *(Fact(place, "is empty") for place in self._searched if not memory.contents[place]),
         ]
 
     def _about_things(self) -> Iterator[Fact]:

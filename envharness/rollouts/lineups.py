@@ -16,9 +16,9 @@ from envharness.layers.link import base_envs
 from envharness.layers.recipe import Recipe
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import read_stacks, spec_of
+from envharness.rollouts.arguments import at_least_one, named_env, with_options
 from envharness.rollouts.jobs import Parcel, World
 from envharness.rollouts.sampling import choose_tasks
-from envharness.workflows.arguments import at_least_one, named_env, with_options
 
 
 @dataclass(frozen=True)

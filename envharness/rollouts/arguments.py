@@ -1,4 +1,4 @@
-"""Arguments that several workflows share."""
+"""Arguments that several commands share."""
 
 from collections.abc import Mapping
 from typing import Any

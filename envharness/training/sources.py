@@ -9,8 +9,8 @@ from typing import Any
 from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env
 from envharness.core.errors import InputError
+from envharness.rollouts.lineups import line_up, stacks_to_play
 from envharness.training.mixture import Lane
-from envharness.workflows.lineups import line_up, stacks_to_play
 
 Stacks = Sequence[str | Path] | Mapping[str | Path, float]
 """Files, folders or rigs. Each weighs 1, as the env does, unless it is mapped to its weight."""
