@@ -26,7 +26,13 @@ from envharness.core.text import printable, shortened
 # Programs are named by variables, never by options: a stack file must not choose what runs.
 PYTHON_VARIABLE = "ENVHARNESS_BROWSER_PYTHON"
 CHROMIUM_VARIABLE = "ENVHARNESS_CHROMIUM"
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_BROWSERS = (
+    "chromium-headless-shell",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+)
 _SECONDS = 300
 _SERVE = (
     "import sys, types; package = sys.modules['driver'] = types.ModuleType('driver');"
@@ -95,9 +101,10 @@ class Driver:
         threading.Thread(target=_forward, args=reading, daemon=True).start()
         self.close = weakref.finalize(self, _stop, self._process, self._log)
 
-    def launch(self) -> None:
+    def launch(self, pause: float = 0) -> None:
+        """The browser waits `pause` seconds after each click, key or navigation."""
         try:
-            self.call("launch", program=_chromium())
+            self.call("launch", program=_chromium(), pause=pause)
         except BrowserError as error:
             raise InputError(
                 f"Cannot start Chromium. Install it (on Debian: apt install chromium), or set "

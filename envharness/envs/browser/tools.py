@@ -1,7 +1,5 @@
 """BrowserGym's actions as tools, and the check that an agent's call fits one."""
 
-import ast
-import warnings
 from typing import Any
 
 from envharness.core.records import Action, Tool
@@ -64,28 +62,18 @@ SITE_TOOLS = [
 
 
 def read_call(action: Action, tools: list[Tool]) -> tuple[str, dict[str, Any]]:
-    """The tool's name and all of its arguments. BrowserGym's `fill('12', 'text')` is read too."""
-    name, values, given = _positional(action.text) or (action.name, [], action.args)
+    """The tool's name and all of its arguments.
+
+    BrowserGym's `click('12')` is refused: Rules, which see its `name` and `args`, would miss it.
+    """
+    name = action.name.partition("(")[0]
     if not (tool := next((tool for tool in tools if tool.name == name), None)):
         raise Refusal(f"unknown tool. The tools are {', '.join(tool.name for tool in tools)}.")
     schemas = tool.parameters["properties"]
-    args = dict(zip(schemas, values, strict=False)) | given
     defaults = {key: schema["default"] for key, schema in schemas.items() if "default" in schema}
-    if len(args) != len(values) + len(given) or (args := defaults | args).keys() != schemas.keys():
+    if name != action.name or (args := defaults | action.args).keys() != schemas.keys():
         raise Refusal(f"invalid arguments. Write {name}({', '.join(f'{k}=...' for k in schemas)}).")
     return name, {key: _checked(key, args[key], schema) for key, schema in schemas.items()}
-
-
-def _positional(text: str) -> tuple[str, list[Any], dict[str, Any]] | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            call = ast.parse(text.strip()[: 2 * MAX_TEXT], mode="eval").body
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.args:
-            named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-            return call.func.id, [ast.literal_eval(value) for value in call.args], named
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        pass
-    return None
 
 
 def _checked(key: str, value: Any, schema: dict[str, Any]) -> Any:

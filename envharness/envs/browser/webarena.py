@@ -82,7 +82,7 @@ class WebArena(BrowserEnv):
         return self._configs[self.resolve_task(None)]
 
     def _prepare(self, driver: Driver) -> None:
-        super()._prepare(driver)
+        driver.launch(pause=self._wait_seconds * 2 / 3)  # Divided as BrowserGym divides its 1.5 s.
         driver.call("configure", sites=self._sites)
 
     def _start(self, task: str) -> Page:
@@ -102,7 +102,7 @@ class WebArena(BrowserEnv):
             self._driver.call("restore_sites", url=self._reset_url, seconds=_RESTORE_SECONDS)
             self._sites_are_fresh = True
         self._require_up(config.sites)
-        return dict(self._driver.call("start", number=config.number, delay=self._wait_seconds))
+        return dict(self._driver.call("start", number=config.number, delay=self._wait_seconds / 3))
 
     def _require_up(self, sites: list[str]) -> None:
         if site := self._driver.call("site_down", sites=sites):

@@ -41,10 +41,11 @@ def launch_options(program: str | None) -> dict[str, Any]:
 class WarmChromium:
     """Stands in for Playwright's browser. An episode still gets a context of its own."""
 
-    def __init__(self, program: str | None) -> None:
+    def __init__(self, program: str | None, pause: float) -> None:
         self._playwright = sync_playwright().start()
         try:
-            self._browser = self._playwright.chromium.launch(**launch_options(program))
+            options = launch_options(program)
+            self._browser = self._playwright.chromium.launch(**options, slow_mo=1000 * pause)
         except Exception:
             self._playwright.stop()
             raise

@@ -22,7 +22,18 @@ class MiniWobSession(Session):
 
     def start(self, kind: str, number: int, package: str) -> dict[str, Any]:
         pages = Path(package, "html", "miniwob").as_uri() + "/"
-        return self.begin(functools.partial(_TASKS[kind], base_url=pages), number, 0, offline=True)
+        make_task = functools.partial(_TASKS[kind], base_url=pages)
+        if not (gym := self.gym):
+            return self.begin(make_task, number, 0, offline=True)
+        # The pages store nothing, so a new tab is as clean as a new context, and much cheaper.
+        used, tab = list(gym.context.pages), gym.context.new_page()
+        for old in used:
+            old.close()
+        gym.page, gym.page_history, gym.task = tab, {tab: None}, make_task(number)
+        gym.goal_object = [{"type": "text", "text": gym.task.setup(tab)[0]}]
+        gym.last_action_error = ""
+        gym._wait_dom_loaded()
+        return self.view(gym._get_obs())
 
     def outcome(self, reward: float, info: dict[str, Any]) -> dict[str, Any]:
         return {"won": reward > 0, "value": max(0, min(1, info.get("RAW_REWARD_GLOBAL", 0)))}

@@ -23,8 +23,8 @@ class Session:
         self._chromium: WarmChromium | None = None
         self.gym: Any = None
 
-    def launch(self, program: str | None) -> None:
-        self._chromium = WarmChromium(program)
+    def launch(self, program: str | None, pause: float) -> None:
+        self._chromium = WarmChromium(program, pause)
 
     def begin(self, task: Any, seed: int, delay: float, **context: Any) -> dict[str, Any]:
         if self.gym:
@@ -41,18 +41,18 @@ class Session:
             wait_for_load()
 
         self.gym._wait_dom_loaded = settle
-        return self._view(self.gym.reset(seed=seed)[0])
+        return self.view(self.gym.reset(seed=seed)[0])
 
     def act(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
         """The env has checked `name` and `args` against its tools."""
         seen, reward, done, _, info = self.gym.step(f"{_ACTIONS}\n{name}(**{args!r})")
-        return self._view(seen) | {"done": bool(done), **self.outcome(reward, info["task_info"])}
+        return self.view(seen) | {"done": bool(done), **self.outcome(reward, info["task_info"])}
 
     def outcome(self, reward: float, info: dict[str, Any]) -> dict[str, Any]:
         """What the task's own check of a step adds to the reply."""
         return {}
 
-    def _view(self, seen: dict[str, Any]) -> dict[str, Any]:
+    def view(self, seen: dict[str, Any]) -> dict[str, Any]:
         for node in seen["axtree_object"]["nodes"]:
             # A clickable span would be left out, as any generic node without a property is.
             extra = seen["extra_element_properties"].get(node.get("browsergym_id"), {})
