@@ -20,8 +20,10 @@ def experiment(
         list[str] | None, Option(help="An agent, in place of the file's. Repeatable.")
     ] = None,
     api_base: flag.ApiBase = None,
-    workers: flag.Workers = 1,
+    workers: flag.Workers = None,
     concurrency: flag.Concurrency = 1,
+    executor: flag.Executor = "local",
+    ray_address: flag.RayAddress = None,
     max_cost: flag.MaxCost = None,
     max_tokens: flag.MaxTokens = None,
     retry_errors: Annotated[
@@ -40,6 +42,8 @@ def experiment(
             api_base=api_base,
             workers=workers,
             concurrency=concurrency,
+            executor=executor,
+            ray_address=ray_address,
             max_cost=max_cost,
             max_tokens=max_tokens,
             retry_errors=retry_errors,

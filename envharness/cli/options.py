@@ -27,7 +27,14 @@ EnvOptions = Annotated[
     Option("--option", metavar="KEY=VALUE", help="An option for the env. Repeatable."),
 ]
 Seed = Annotated[int, Option(help="Fixes the sample of tasks, and every episode's seeds.")]
-Workers = Annotated[int, Option(help="Processes, for agents and envs that need the CPU.")]
+Workers = Annotated[
+    int | None, Option(help="Processes, for work that needs the CPU. Default: 1, or all of Ray's.")
+]
+Executor = Annotated[str, Option(metavar="local|ray", help="Where episodes are played.")]
+RayAddress = Annotated[
+    str | None,
+    Option(metavar="HOST:PORT", help="A Ray cluster's head, or auto. Default: start a local one."),
+]
 Concurrency = Annotated[int, Option(help="Episodes in flight, for agents that wait on a model.")]
 Success = Annotated[
     str | None, Option(metavar="EXPR", help="What success is in a dump, such as 'reward>=1'.")

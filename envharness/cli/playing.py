@@ -45,8 +45,10 @@ def run(
         int | None, Option(help="How many skills a task is given (5), or a recall returns (3).")
     ] = None,
     mmr_lambda: flag.MmrLambda = 0.5,
-    workers: flag.Workers = 1,
+    workers: flag.Workers = None,
     concurrency: flag.Concurrency = 1,
+    executor: flag.Executor = "local",
+    ray_address: flag.RayAddress = None,
     retry_errors: Annotated[
         bool, Option("--retry-errors", help="On resuming, play the errors again.")
     ] = False,
@@ -86,6 +88,8 @@ def run(
             mmr_lambda=mmr_lambda,
             workers=workers,
             concurrency=concurrency,
+            executor=executor,
+            ray_address=ray_address,
             model_settings=flag.model_settings(flags),
             embedding_settings=flag.embedding_settings(flags),
             max_cost=max_cost,

@@ -51,8 +51,10 @@ def rig(
     ] = None,
     seed: flag.Seed = 0,
     sandbox: Annotated[str, Option(help="For a model's Rules: process or docker.")] = "process",
-    workers: flag.Workers = 1,
+    workers: flag.Workers = None,
     concurrency: flag.Concurrency = 1,
+    executor: flag.Executor = "local",
+    ray_address: flag.RayAddress = None,
     api_base: flag.ApiBase = None,
     designer_api_base: Annotated[
         str | None, Option(metavar="URL", help="The designer's server. Default: --api-base.")
@@ -98,6 +100,8 @@ def rig(
             sandbox=sandbox,
             workers=workers,
             concurrency=concurrency,
+            executor=executor,
+            ray_address=ray_address,
             model_settings=flag.model_settings(flags),
             designer_settings=flag.model_settings(
                 {

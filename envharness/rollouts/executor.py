@@ -1,22 +1,79 @@
-"""Plays jobs in this thread, in many threads, or in worker processes."""
+"""Plays jobs in this thread, in many threads, in worker processes, or on a Ray cluster."""
 
 import contextlib
+import functools
 import itertools
 import queue
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
 
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, unknown
 from envharness.rollouts.jobs import Job, Played, Player
+from envharness.rollouts.ray_cluster import check_address
 from envharness.rollouts.worker import WorkerProcess
 
-MAX_WORKERS = 512
+EXECUTORS = LOCAL, RAY = "local", "ray"
+MAX_WORKERS = {LOCAL: 512, RAY: 4096}
 MAX_CONCURRENCY = 4096
-_SECONDS_PER_CHUNK = 0.05
-"""Quick episodes go to a worker several at a time, so that it seldom waits for the pipe."""
+_SECONDS_PER_CHUNK = {LOCAL: 0.05, RAY: 0.5}
+"""Quick episodes go to a worker several at a time, so that it seldom waits for the next."""
+_LARGEST_CHUNK = {LOCAL: 32, RAY: 128}
 
 _Results = queue.SimpleQueue[Played | BaseException | None]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where episodes are played. Its fields are keywords of `run`, `rig` and `experiment`."""
+
+    workers: int | None = None
+    """Processes, for CPU. By default one, or on Ray one for each of the cluster's CPUs."""
+    concurrency: int = 1
+    """Threads, for waiting on a provider."""
+    executor: str = LOCAL
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.executor not in EXECUTORS:
+            raise unknown("executor", self.executor, EXECUTORS)
+        workers, most = 1 if self.workers is None else self.workers, MAX_WORKERS[self.executor]
+        if not (1 <= workers <= most and 1 <= self.concurrency <= MAX_CONCURRENCY):
+            raise InputError(
+                f"--workers must be 1 to {most}, and --concurrency 1 to {MAX_CONCURRENCY}."
+            )
+        if self.executor == RAY and self.concurrency > 1:
+            raise InputError(
+                "A Ray worker plays one episode at a time. Give --workers in place of "
+                "--concurrency; or, if the agent only waits on a model, drop --executor ray."
+            )
+        if workers > 1 and self.concurrency > 1:
+            raise InputError(
+                "Give --workers (processes, for an agent that needs the CPU) or --concurrency "
+                "(threads, for one that waits on a model), not both."
+            )
+        if self.executor == RAY:
+            check_address(self.ray_address)
+        elif self.ray_address is not None:
+            raise InputError("--ray-address goes with --executor ray. Add that, or drop this.")
+
+    @property
+    def is_in_process(self) -> bool:
+        return self.executor == LOCAL and (self.workers or 1) == 1
+
+    @property
+    def copies(self) -> int:
+        """The fewest processes that hold an agent: this one, and any workers."""
+        return 1 if self.is_in_process else 1 + (self.workers or 1)
+
+
+class _Slot(Protocol):
+    def play(self, jobs: Sequence[Job]) -> Iterator[Played]: ...
+
+    def interrupt(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _ThreadPlayer:
@@ -34,39 +91,40 @@ class _ThreadPlayer:
 
 
 class Executor:
-    """`workers` are processes, for CPU. `concurrency` is threads, for waiting on a provider.
+    """An episode does not depend on where it is played. Enter it before playing.
 
-    An episode does not depend on where it is played. With more than one slot, several threads
-    may call `play` at once.
+    With more than one slot, several threads may call `play` at once.
     """
 
-    def __init__(self, workers: int = 1, concurrency: int = 1) -> None:
-        if not (1 <= workers <= MAX_WORKERS and 1 <= concurrency <= MAX_CONCURRENCY):
-            raise InputError(
-                f"--workers must be 1 to {MAX_WORKERS}, and --concurrency 1 to {MAX_CONCURRENCY}."
-            )
-        if workers > 1 and concurrency > 1:
-            raise InputError(
-                "Give --workers (processes, for an agent that needs the CPU) or --concurrency "
-                "(threads, for one that waits on a model), not both."
-            )
-        self.slots = max(workers, concurrency)
-        self._kind = WorkerProcess if workers > 1 else _ThreadPlayer
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self.processes = placement.workers or 1
+        self._kind: Callable[[], _Slot] = (
+            _ThreadPlayer if placement.is_in_process else WorkerProcess
+        )
+        self._cluster = contextlib.ExitStack()
+        self._chunk_seconds = _SECONDS_PER_CHUNK[placement.executor]
         self._inline = _ThreadPlayer()
         self._chunks: queue.SimpleQueue[tuple[list[Job], _Results] | None] = queue.SimpleQueue()
-        self._players: dict[threading.Thread, WorkerProcess | _ThreadPlayer] = {}
+        self._players: dict[threading.Thread, _Slot] = {}
         self._lock = threading.Lock()
         self._outstanding = 0
         self._abandoned = False
-        self._mean_seconds = _SECONDS_PER_CHUNK
+        self._mean_seconds = self._chunk_seconds
+
+    @property
+    def slots(self) -> int:
+        return max(self.processes, self._placement.concurrency)
 
     def play(self, jobs: Iterable[Job]) -> Iterator[Played]:
         """Episodes as they finish. A job is drawn only when there is a slot to play it in."""
-        if self.slots == 1:
+        if self.slots == 1 and self._placement.is_in_process:
             for job in jobs:
                 yield from self._inline.play([job])
             return
-        largest = -(-len(jobs) // self.slots) if isinstance(jobs, Sequence) else 32
+        largest = _LARGEST_CHUNK[self._placement.executor]
+        if isinstance(jobs, Sequence):
+            largest = -(-len(jobs) // self.slots)
         waiting, results, in_flight = iter(jobs), _Results(), 0
         failure: BaseException | None = None
         while True:
@@ -90,7 +148,7 @@ class Executor:
     def _chunk_size(self, largest: int) -> int:
         if self._kind is _ThreadPlayer:
             return 1
-        return max(1, min(largest, int(_SECONDS_PER_CHUNK / max(self._mean_seconds, 1e-4))))
+        return max(1, min(largest, int(self._chunk_seconds / max(self._mean_seconds, 1e-4))))
 
     def _submit(self, chunk: list[Job], results: _Results) -> None:
         with self._lock:
@@ -104,7 +162,7 @@ class Executor:
                 thread.start()
             self._chunks.put((chunk, results))
 
-    def _serve(self, player: WorkerProcess | _ThreadPlayer) -> None:
+    def _serve(self, player: _Slot) -> None:
         with contextlib.closing(player):
             while work := self._chunks.get():
                 chunk, results = work
@@ -125,12 +183,22 @@ class Executor:
             if unfinished:
                 player.interrupt()
             self._chunks.put(None)
-        if not unfinished or self._kind is WorkerProcess:
+        if not unfinished or self._kind is not _ThreadPlayer:
             for thread in self._players:
                 thread.join()
         self._inline.close()
+        self._cluster.close()
 
     def __enter__(self) -> Self:
+        if (placement := self._placement).executor == RAY:
+            from envharness.rollouts.ray_player import RayPlayer
+            from envharness.rollouts.ray_tasks import cluster_at
+
+            cluster = self._cluster.enter_context(
+                cluster_at(placement.ray_address, placement.workers)
+            )
+            self.processes = min(cluster.workers, MAX_WORKERS[RAY])
+            self._kind = functools.partial(RayPlayer, cluster)
         return self
 
     def __exit__(self, *exc_info: object) -> None:

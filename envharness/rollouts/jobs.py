@@ -35,25 +35,32 @@ class Parcel(Generic[T]):
 
     @functools.cached_property
     def _packed(self) -> bytes:
-        import dill
-
-        class Packer(dill.Pickler):  # type: ignore[misc]
-            def reducer_override(self, value: Any) -> Any:
-                # dill would copy the whole of any module that is not in site-packages.
-                is_module = isinstance(value, ModuleType) and value.__name__ != "__main__"
-                return (importlib.import_module, (value.__name__,)) if is_module else NotImplemented
-
-        try:
-            Packer(packed := io.BytesIO(), recurse=True).dump(self.value)
-            return packed.getvalue()
-        except Exception as error:
-            raise InputError(
-                f"The env or the agent cannot be sent to a worker ({describe(error)}). Let its "
-                "__init__ open what it needs, or use one worker."
-            ) from error
+        return pack(self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack, (self.key, self._packed)
+
+
+def pack(value: Any, reduce: Callable[[Any], Any] = lambda part: NotImplemented) -> bytes:
+    """For `dill.loads`. `reduce` may say how a part is pickled, as `__reduce__` does."""
+    import dill
+
+    class Packer(dill.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: Any) -> Any:
+            # dill would copy the whole of any module that is not in site-packages.
+            is_module = isinstance(part, ModuleType) and part.__name__ != "__main__"
+            return (importlib.import_module, (part.__name__,)) if is_module else reduce(part)
+
+    try:
+        Packer(packed := io.BytesIO(), recurse=True).dump(value)
+        return packed.getvalue()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The env or the agent cannot be sent to a worker ({describe(error)}). Let its "
+            "__init__ open what it needs, or use one worker."
+        ) from error
 
 
 @functools.lru_cache(maxsize=16)

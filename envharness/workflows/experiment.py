@@ -17,7 +17,7 @@ from envharness.experiments.protocol import Protocol, read_protocol
 from envharness.experiments.results import ArmResult, Comparison, ExperimentResult, TrainedArm
 from envharness.experiments.statistics import Attempt, Attempts, compare, score
 from envharness.report.experiment_plot import write_plot
-from envharness.rollouts.executor import Executor
+from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.folder import claimed
 from envharness.rollouts.store import read_run
 from envharness.rollouts.tally import Budget
@@ -35,8 +35,10 @@ def experiment(
     out: str | Path | None = None,
     agents: Sequence[str] | None = None,
     api_base: str | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     concurrency: int = 1,
+    executor: str = "local",
+    ray_address: str | None = None,
     max_cost: float | None = None,
     max_tokens: int | None = None,
     retry_errors: bool = False,
@@ -51,7 +53,8 @@ def experiment(
     path = Path(file)
     protocol = _read(path, agents, api_base)
     plan = make_plan(protocol, path.parent)
-    _check_means(plan, workers, concurrency, dry_run)
+    placement = Placement(workers, concurrency, executor, ray_address)
+    _check_means(plan, placement, dry_run)
     name = protocol.name or path.stem
     folder = Path(out) if out else Path("runs", folder_name(name))
     result = ExperimentResult(
@@ -64,9 +67,12 @@ def experiment(
     if dry_run:
         return result.model_copy(update={"estimate": estimate_plan(plan)})
     training = plan.training and {"stack": plan.training.stack.data(), "tasks": plan.training.tasks}
-    with claimed(folder, MANIFEST, {"env": protocol.env.name, "train": training}):
+    with (
+        Executor(placement),  # It holds one cluster open for every stage.
+        claimed(folder, MANIFEST, {"env": protocol.env.name, "train": training}),
+    ):
         ledger = Ledger(folder, Budget(max_cost, max_tokens))
-        stages = Stages(plan, folder, ledger, workers, concurrency, retry_errors, progress)
+        stages = Stages(plan, folder, ledger, placement, retry_errors, progress)
         result = _carried_out(stages, result)
         if result.arms:
             result = result.model_copy(update={"plot": str(folder / PLOT)})
@@ -88,14 +94,13 @@ def _read(path: Path, agents: Sequence[str] | None, api_base: str | None) -> Pro
     return protocol.model_copy(update={"settings": settings})
 
 
-def _check_means(plan: Plan, workers: int, concurrency: int, dry_run: bool) -> None:
+def _check_means(plan: Plan, placement: Placement, dry_run: bool) -> None:
     """What would otherwise be refused only after training was paid for."""
-    Executor(workers, concurrency).close()
     skills = plan.protocol.skills
     embeddings = {Bank(c.bank).read().embedding for c in plan.conditions if c.bank}
     for embedding in embeddings | ({skills.embedding} if plan.training else set()):
         if upkeep.is_hosted(embedding):
-            check_hosted_embedding(workers)
+            check_hosted_embedding(placement.copies)
         if not dry_run:
             upkeep.check_loads(embedding, skills.embedding_settings)
 

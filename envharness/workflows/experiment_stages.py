@@ -16,6 +16,7 @@ from envharness.experiments.results import TrainedArm
 from envharness.experiments.tasks import Chosen, refuse_links
 from envharness.layers.stack import read_stack
 from envharness.rigger.task_rigger import STACKS
+from envharness.rollouts.executor import Placement
 from envharness.rollouts.folder import claimed
 from envharness.rollouts.store import read_run
 from envharness.workflows.rig import BASELINE, rig
@@ -28,8 +29,7 @@ class Stages:
     plan: Plan
     out: Path
     ledger: Ledger
-    workers: int
-    concurrency: int
+    placement: Placement
     retry_errors: bool
     progress: Progress
 
@@ -115,8 +115,7 @@ class Stages:
             "agent": player.agent.name,
             "model_settings": player.settings,
             "out": place,
-            "workers": self.workers,
-            "concurrency": self.concurrency,
+            **vars(self.placement),
             "progress": self._labelled(label),
             **self.ledger.limits(place),
         }
@@ -180,7 +179,7 @@ class Stages:
                 max_lessons=tasks,
                 embedding=skills.embedding,
                 embedding_settings=skills.embedding_settings,
-                concurrency=self.concurrency,
+                concurrency=self.placement.concurrency,
                 retry_errors=self.retry_errors,
                 progress=self._labelled(f"{learner.name}, {arm}"),
                 **self.ledger.limits(bank),

@@ -21,7 +21,7 @@ from envharness.rigger.evidence import Evidence
 from envharness.rigger.objectives import choose_objective
 from envharness.rigger.plan import RigPlan
 from envharness.rollouts.arguments import at_least_one, named_env
-from envharness.rollouts.executor import Executor
+from envharness.rollouts.executor import Placement
 from envharness.rollouts.sampling import choose_tasks
 from envharness.rollouts.tally import Budget
 from envharness.workflows.rig_stages import BASELINE, MANIFEST, TRIALS, RigResult, RigStages
@@ -52,8 +52,10 @@ def rig(
     max_rollouts: int | None = None,
     seed: int = 0,
     sandbox: str = "process",
-    workers: int = 1,
+    workers: int | None = None,
     concurrency: int = 1,
+    executor: str = "local",
+    ray_address: str | None = None,
     model_settings: ModelSettings | None = None,
     designer_settings: ModelSettings | None = None,
     max_cost: float | None = None,
@@ -85,7 +87,7 @@ def rig(
         raise unknown("sandbox", sandbox, _SANDBOXES)
     if (success or fields) and not start_from:
         raise InputError("--success and --field say how to read a dump, so each goes with --from.")
-    Executor(workers, concurrency).close()  # It refuses bad counts.
+    placement = Placement(workers, concurrency, executor, ray_address)
     with base.build() as built:
         player.check(built)
         chosen, evidence = choose_tasks(built, tasks, seed), None
@@ -122,7 +124,7 @@ def rig(
     if model:
         _check_sandbox(base, sandbox)
     budget = Budget(max_cost, max_tokens)
-    stages = RigStages(plan, agent, Path(out), workers, concurrency, budget, progress)
+    stages = RigStages(plan, agent, Path(out), placement, budget, progress)
     return stages.carry_out(evidence)
 
 

@@ -20,7 +20,7 @@ from envharness.rigger.plan import RigPlan
 from envharness.rigger.records import TaskResult
 from envharness.rigger.rollouts import Rollouts
 from envharness.rigger.task_rigger import TaskRigger
-from envharness.rollouts.executor import Executor
+from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.folder import claimed
 from envharness.rollouts.store import RunStore, read_run
 from envharness.rollouts.tally import Budget, Tally
@@ -55,8 +55,7 @@ class RigStages:
     agent: str | AgentClass
     """As the user gave it, for `run`."""
     folder: Path
-    workers: int
-    concurrency: int
+    placement: Placement
     budget: Budget
     progress: Progress
 
@@ -64,6 +63,7 @@ class RigStages:
         """With no `evidence`, a baseline is played for it."""
         plan, folder = self.plan, self.folder
         with (
+            Executor(self.placement) as executor,  # So the baseline shares its cluster.
             claimed(folder, MANIFEST, plan.config()),
             contextlib.closing(Journal(folder)) as journal,
         ):
@@ -71,7 +71,7 @@ class RigStages:
             if evidence is None:
                 baseline = self._baseline(journal)
                 evidence = Evidence.of_baseline(read_run(folder / BASELINE), plan.base.env.name)
-            campaign, trial_usage = self._campaign(evidence, baseline, journal)
+            campaign, trial_usage = self._campaign(executor, evidence, baseline, journal)
             episodes, errors = _count_trials(folder, journal, len(plan.tasks))
         results = [journal.results[task] for task in plan.tasks if task in journal.results]
         rejections = Counter(a.rejected.value for r in results for a in r.attempts if a.rejected)
@@ -102,8 +102,7 @@ class RigStages:
                 tasks=list(plan.tasks),
                 rollouts=plan.baseline_rollouts,
                 seed=plan.seed,
-                workers=self.workers,
-                concurrency=self.concurrency,
+                **vars(self.placement),
                 model_settings=plan.agent.settings,
                 max_cost=self.budget.max_cost,
                 max_tokens=self.budget.max_tokens,
@@ -117,19 +116,16 @@ class RigStages:
         return result
 
     def _campaign(
-        self, evidence: Evidence, baseline: RunResult, journal: Journal
+        self, executor: Executor, evidence: Evidence, baseline: RunResult, journal: Journal
     ) -> tuple[Campaign, Usage]:
         """Also returns what the agent has spent on candidates."""
         plan = self.plan
         has_work = len(journal.results) < len(plan.tasks)
-        with (
-            RunStore.open(self.folder / TRIALS, plan.config(), retry_errors=has_work) as store,
-            Executor(self.workers, self.concurrency) as executor,
-        ):
+        with RunStore.open(self.folder / TRIALS, plan.config(), retry_errors=has_work) as store:
             rollouts = Rollouts(
                 executor,
                 store,
-                plan.agent.shared_by(self.workers),
+                plan.agent.shared_by(executor.processes),
                 plan.seed,
                 self.budget,
                 lambda: baseline.usage + journal.usage,

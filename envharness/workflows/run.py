@@ -15,7 +15,7 @@ from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Outcome, Record, Usage
 from envharness.models.settings import ModelSettings
 from envharness.rollouts.arguments import at_least_one
-from envharness.rollouts.executor import Executor
+from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.jobs import Job, Parcel
 from envharness.rollouts.lineups import Lineup, line_up, stacks_to_play
 from envharness.rollouts.store import RunStore
@@ -79,8 +79,10 @@ def run(
     learn: bool = False,
     top_k: int | None = None,
     mmr_lambda: float = 0.5,
-    workers: int = 1,
+    workers: int | None = None,
     concurrency: int = 1,
+    executor: str = "local",
+    ray_address: str | None = None,
     model_settings: ModelSettings | None = None,
     embedding_settings: ModelSettings | None = None,
     max_cost: float | None = None,
@@ -94,18 +96,19 @@ def run(
     or a folder). `tasks` is the size of a sample, or a list of ids. At the start of each task, the
     agent is shown the `top_k` skills of `bank` that suit its goal. With `workspace`, a mode or
     `Workspace`'s settings, it recalls from `bank` instead, which is frozen unless `learn`.
+    With `executor="ray"`, it plays on the cluster at `ray_address`, or else on a new local one.
     """
     if (env is None) == (stack is None):
         raise InputError("Name an env, such as migration, or give --stack, but not both.")
     at_least_one(rollouts=rollouts, max_steps=max_steps)
     budget = Budget(max_cost, max_tokens)
-    executor = Executor(workers, concurrency)
+    placement = Placement(workers, concurrency, executor, ray_address)
     player = AgentSpec.parse(agent, model_settings)
     caveats: list[str] = []
     player = with_workspace(player, workspace, bank, learn, top_k)
     if bank is not None and player.workspace is None:
         retrieval = Retrieval(top_k=5 if top_k is None else top_k, mmr_lambda=mmr_lambda)
-        player, caveats = with_bank(player, bank, retrieval, embedding_settings, workers)
+        player, caveats = with_bank(player, bank, retrieval, embedding_settings, placement.copies)
     lineups = [
         line_up(name, source, player, tasks, seed, max_steps)
         for name, source in stacks_to_play(env, stack, split, options, tasks, seed).items()
@@ -121,18 +124,18 @@ def run(
         "max_steps": max_steps,
     }
     total = rollouts * sum(len(lineup.tasks) for lineup in lineups)
-    jobs = _jobs(lineups, Parcel(player.shared_by(workers)), rollouts, seed)
     with (
-        executor,
+        Executor(placement) as pool,
         RunStore.open(Path(out), config, retry_errors=retry_errors) as store,
         recording_skills(Path(out), player) as record_skills,
     ):
+        jobs = _jobs(lineups, Parcel(player.shared_by(pool.processes)), rollouts, seed)
         unplayed = (job for job in jobs if not store.had(job.id))
         affordable = itertools.takewhile(
             lambda _: not budget.exhausted_by(store.tally.usage), unplayed
         )
         progress("Episodes", store.tally.outcomes.total(), total)
-        for played in executor.play(affordable):
+        for played in pool.play(affordable):
             record_skills(played)
             store.append(played)
             progress("Episodes", store.tally.outcomes.total(), total)

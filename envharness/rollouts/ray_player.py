@@ -1,0 +1,79 @@
+"""A player whose episodes are played by whichever Ray worker is free."""
+
+import atexit
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from envharness.core.env import Env
+from envharness.core.errors import InputError, describe
+from envharness.rollouts.jobs import Job, Parcel, Played, Player, World
+from envharness.rollouts.ray_cargo import Cargo
+from envharness.rollouts.ray_tasks import Cluster, Failure, WorkerDied
+
+
+class RayPlayer:
+    """It has one task in flight, and takes that task's result once, however often Ray ran it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._abandoned = threading.Event()
+
+    def play(self, jobs: Sequence[Job]) -> Iterator[Played]:
+        """A job that keeps killing its worker becomes an error episode."""
+        cluster = self._cluster
+        sent = [
+            (job.id, cluster.cargo_of(job.world), cluster.cargo_of(job.agent), *job[3:])
+            for job in jobs
+        ]
+        has_weights = any(job.agent.value.checkpoint for job in jobs)
+        gpus = cluster.gpu_share() if has_weights else 0
+        try:
+            with cluster.task(_play_all, sent, gpus=gpus) as result:
+                played, failure = result(self._abandoned)
+        except WorkerDied as death:
+            for job in jobs:  # Only playing them singly shows which is at fault.
+                yield from self.play([job]) if len(jobs) > 1 else [job.failed("worker", str(death))]
+            return
+        yield from played
+        if failure:
+            raise cluster.explained(failure)
+
+    def interrupt(self) -> None:
+        self._abandoned.set()
+
+    def close(self) -> None:
+        """The workers are Ray's."""
+
+
+@functools.cache
+def _player() -> Player:
+    atexit.register((player := Player()).close)
+    return player
+
+
+def _play_all(sent: list[tuple[Any, ...]]) -> tuple[list[Played], Failure | None]:
+    """On a worker. The episodes before a failure are worth keeping."""
+    played = []
+    try:
+        for name, world, agent, *rest in sent:
+            job = Job(name, _world(world), Parcel(agent.open(), agent.key), *rest)
+            played.append(_player().play(job))
+    except Exception as error:
+        return played, Failure.of(error)
+    return played, None
+
+
+def _world(cargo: Cargo[World]) -> Parcel[World]:
+    world = cargo.open()
+    return Parcel(replace(world, build=functools.partial(built_here, world.build)), cargo.key)
+
+
+def built_here(build: Callable[[], Env]) -> Env:
+    """The driver has built it, so what is missing now is missing from this node."""
+    try:
+        return build()
+    except (FileNotFoundError, ImportError) as error:
+        raise InputError(f"Cannot build the env ({describe(error)}).") from None
