@@ -38,6 +38,9 @@ class BrowserEnv(Env):
         driver.launch()
 
     def _act(self, name: str, args: dict[str, Any]) -> Page:
+        for key, value in args.items():
+            if key.endswith("bid") and f"[{value}] " not in self._live["tree"]:
+                raise Refusal(f"the page shows no element with the id {value!r}.")
         return dict(self._driver.call("act", name=name, args=args))
 
     def _shown(self, page: Page) -> str:

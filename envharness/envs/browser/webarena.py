@@ -153,7 +153,7 @@ class WebArena(BrowserEnv):
         settings = ModelSettings(api_base=self._judge_base, temperature=0, max_reply_tokens=768)
         verdict = ChatModel(str(self._judge), settings).complete(messages)
         words = (
-            ("correct",) if "student answer:" in messages[-1]["content"] else ("same", "different")
+            ("same", "different") if messages[-1]["content"].startswith("task:") else ("correct",)
         )
         if verdict.cut_off or not any(word in verdict.text.lower() for word in words):
             raise BrowserError(f"The judge {self._judge} gave no verdict. Choose a stronger one.")

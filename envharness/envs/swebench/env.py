@@ -81,12 +81,11 @@ class SweBench(Env):
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
         self.task_type(task := self.resolve_task(task))
         self.close()
-        self._grader = None
+        self._grader = self._exit_code = self._submitted = self._resolved = None
         instance = completed(self._instances[task])
         ensure_image(image := self._image_of(instance), self._pull)
         self._grader = self._graders.setdefault(task, Grader(instance, image, *self._grading))
         self.task, self.steps_taken = task, 0
-        self._exit_code = self._submitted = self._resolved = None
         self._goal = self._text = statement(instance, self._hints)
         return self.observe()
 

@@ -28,7 +28,8 @@ _GRACE_SECONDS = 10
 _KILLED = 137
 _OWN_INDEX = (
     "export GIT_INDEX_FILE=$(mktemp -u) && trap 'rm -f $GIT_INDEX_FILE' EXIT && "
-    "{ cp -p .git/index $GIT_INDEX_FILE || true; } 2>/dev/null && git add -A 2>/dev/null"
+    "{ cp -p .git/index $GIT_INDEX_FILE || true; } 2>/dev/null && "
+    '{ said=$(git add -A 2>&1) || ! echo "$said"; }'
 )
 """Stages every file, and leaves the repository's own index as it is."""
 _DIFF = "git diff --cached --binary --no-renames --no-color --no-ext-diff --no-textconv"

@@ -25,10 +25,13 @@ class MiniWobSession(Session):
         make_task = functools.partial(_TASKS[kind], base_url=pages)
         if not (gym := self.gym):
             return self.begin(make_task, number, 0, offline=True)
-        # The pages store nothing, so a new tab is as clean as a new context, and much cheaper.
-        used, tab = list(gym.context.pages), gym.context.new_page()
-        for old in used:
-            old.close()
+        # The pages store nothing, so a cleared tab is as clean as a new context, and much cheaper.
+        tab, *others = gym.context.pages
+        for other in others:
+            other.close()
+        tab.goto("about:blank")
+        tab.mouse.up()
+        tab.mouse.move(-1, -1)
         gym.page, gym.page_history, gym.task = tab, {tab: None}, make_task(number)
         gym.goal_object = [{"type": "text", "text": gym.task.setup(tab)[0]}]
         gym.last_action_error = ""
