@@ -1,7 +1,6 @@
-# The agent starts with a list of documents, searches sometimes fail, and a second question follows.
+# Searches sometimes fail, and a second question follows.
 version: 1
 env: {name: officeqa}
 layers:
-  - setup: ['glob(pattern="*.txt")']
   - rules: {use: flaky_actions, params: {rate: 0.3, verbs: [grep]}}
   - link: {env: {name: officeqa}}
