@@ -7,12 +7,15 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from envharness.core.errors import InputError, unknown
 from envharness.rollouts.jobs import Job, Played, Player
 from envharness.rollouts.ray_cluster import check_address
 from envharness.rollouts.worker import WorkerProcess
+
+if TYPE_CHECKING:
+    from envharness.rollouts.ray_tasks import Cluster
 
 EXECUTORS = LOCAL, RAY = "local", "ray"
 MAX_WORKERS = {LOCAL: 512, RAY: 4096}
@@ -102,7 +105,8 @@ class Executor:
         self._kind: Callable[[], _Slot] = (
             _ThreadPlayer if placement.is_in_process else WorkerProcess
         )
-        self._cluster = contextlib.ExitStack()
+        self.cluster: Cluster | None = None
+        self._connection = contextlib.ExitStack()
         self._chunk_seconds = _SECONDS_PER_CHUNK[placement.executor]
         self._inline = _ThreadPlayer()
         self._chunks: queue.SimpleQueue[tuple[list[Job], _Results] | None] = queue.SimpleQueue()
@@ -187,14 +191,14 @@ class Executor:
             for thread in self._players:
                 thread.join()
         self._inline.close()
-        self._cluster.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         if (placement := self._placement).executor == RAY:
             from envharness.rollouts.ray_player import RayPlayer
             from envharness.rollouts.ray_tasks import cluster_at
 
-            cluster = self._cluster.enter_context(
+            self.cluster = cluster = self._connection.enter_context(
                 cluster_at(placement.ray_address, placement.workers)
             )
             self.processes = min(cluster.workers, MAX_WORKERS[RAY])

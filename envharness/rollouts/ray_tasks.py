@@ -22,6 +22,7 @@ from envharness.rollouts.ray_site import Site, check_code, code_digest
 
 T = TypeVar("T")
 TRIES = 4
+_SECONDS_TO_NOTICE_CTRL_C = 2
 _WHAT_A_NODE_NEEDS = (
     "Each node needs the packages and data folders that the driver has, and any provider's key in "
     "the environment of its `ray start`."
@@ -123,7 +124,7 @@ def cluster_at(address: str | None, workers: int | None) -> Iterator[Cluster]:
 
 def _outcome(task: Any) -> Any:
     try:
-        return ray.get(task, timeout=0.5)
+        return ray.get(task, timeout=_SECONDS_TO_NOTICE_CTRL_C)
     except (exceptions.GetTimeoutError, exceptions.NodeDiedError, exceptions.ObjectLostError):
         raise
     except (exceptions.WorkerCrashedError, exceptions.OutOfMemoryError):
