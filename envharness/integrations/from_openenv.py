@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from envharness.core.env import Env
+from envharness.core.env import FREE_STEP, Env
 from envharness.core.errors import InputError, unknown
 from envharness.core.records import Action, Observation, Score, Step, Tool
 from envharness.integrations.openenv_connection import Connection, InvalidMessage, RemoteError
@@ -91,13 +91,14 @@ class RemoteEnv(Env):
     _own_limit: int | None = None
 
     def step(self, action: Action | str) -> Step:
-        out_of_steps = self.count_step()
         try:
             self._see(self._server.step(self._message(Action.of(action))))
         except InvalidMessage as error:
             self._seen = self._seen.model_copy(update={"text": f"Invalid action: {error}"})
-            return Step(observation=self._seen, refused=True, truncated=out_of_steps)
+            return Step(observation=self._seen, refused=True, truncated=self.count_step())
         self._total += self._last_reward
+        is_free = self._is_ours and self._fields.get("free_step") is True
+        out_of_steps = not is_free and self.count_step()
         was_cut = self._fields.get("truncated") is True
         terminated = self._is_done and not was_cut
         return Step(
@@ -106,6 +107,7 @@ class RemoteEnv(Env):
             terminated=terminated,
             truncated=was_cut or (out_of_steps and not terminated),
             refused=self._fields.get("refused") is True,
+            info={FREE_STEP: True} if is_free else {},
         )
 
     def _message(self, action: Action) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 
 from envharness.core.adapter import as_env
-from envharness.core.env import Env
+from envharness.core.env import FREE_STEP, Env
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Observation, Step
 from envharness.integrations.stack_set import Stacks, StackSet, stack_specs, task_table
@@ -46,7 +46,7 @@ class ExportedEnv(gymnasium.Env[str, str]):
     def __init__(self, stack: Env) -> None:
         self.stack, self._own_task = stack, stack._task_id
         self.observation_space, self.action_space = AnyText(), AnyText()
-        self._steps = 0
+        self._steps = self._free_steps = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -55,7 +55,7 @@ class ExportedEnv(gymnasium.Env[str, str]):
         if (task := (options or {}).get("task", self._own_task)) is None:
             tasks = self.stack.tasks()
             task = tasks[self.np_random.integers(len(tasks))]
-        self._steps = 0
+        self._steps = self._free_steps = 0
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
         seen = self.stack.reset(task, seed=seed)
         return seen.text, {"task": task, **_info(seen)}
@@ -63,7 +63,9 @@ class ExportedEnv(gymnasium.Env[str, str]):
     def play(self, action: str | Action) -> Step:
         """A step that is truncated at the limit, even if the env does not count."""
         step = self.stack.step(action)
-        self._steps += 1
+        is_free = step.info.get(FREE_STEP) is True and self._free_steps < self.stack.max_steps
+        self._free_steps += is_free
+        self._steps += not is_free
         is_out = self._steps >= self.stack.max_steps and not step.terminated
         return step.model_copy(update={"truncated": True}) if is_out else step
 

@@ -15,6 +15,7 @@ from openenv.core.env_server import http_server, interfaces, types
 from pydantic import Field
 
 from envharness.core.codec import jsonable
+from envharness.core.env import FREE_STEP
 from envharness.core.errors import EnvHarnessError, InputError, describe, unknown
 from envharness.core.records import Action, Observation, Score
 from envharness.core.secrets import without_secrets
@@ -37,6 +38,8 @@ class StackObservation(types.Observation, Observation):
     task: str
     max_steps: int
     refused: bool = False
+    free_step: bool = False
+    """Whether the step was off the budget, as a Workspace's own actions are."""
     truncated: bool = False
     """OpenEnv has only `done`, which is true at the step limit too."""
     score: Score | None = None
@@ -96,6 +99,7 @@ class Session(interfaces.Environment[StackAction, StackObservation, StackState])
                 reward=step.reward,
                 done=done,
                 refused=step.refused,
+                free_step=step.info.get(FREE_STEP) is True,
                 truncated=step.truncated,
             )
         self._is_running = not done

@@ -166,6 +166,14 @@ def test_an_episode_over_the_wire_equals_the_local_one():
             assert won.outcome == "success" and remote.max_steps == 80
 
 
+def test_a_workspaces_own_actions_stay_off_the_budget_over_the_wire(lakes):
+    (near := lakes / "near.yaml").write_text(near.read_text() + "  - workspace: {charge: false}\n")
+    actions = ["track [goal]"] * 5 + ["down"] * 7 + ["right"]
+    with serve(near, port=0) as server, eh.make("openenv", url=server.url) as remote:
+        episode = eh.play(remote, Script(*actions))
+    assert episode.outcome == "success" and len(episode.turns) == 13 > remote.max_steps
+
+
 def test_a_remote_env_takes_layers_saves_and_runs_in_threads(server, tmp_path):
     with eh.make("openenv", url=server.url) as remote:
         eh.check_env(remote)

@@ -136,6 +136,11 @@ def test_what_cannot_play_here_is_refused_with_its_cause(imported, data, message
     assert not result.stacks and message in result.refused[0].message
 
 
+def test_a_list_of_entries_is_read_and_one_refusal_spares_the_rest(imported):
+    result = imported([checkpoint(), 3, checkpoint(reset_options={"numbers": [4, 6]})])
+    assert len(set(result.stacks)) == 2 and result.refused[0].origin.endswith("saved.json[1]")
+
+
 def test_imported_code_runs_only_in_the_sandbox(imported, tmp_path):
     marker = tmp_path / "marker"
     result = imported(checkpoint(f"open({str(marker)!r}, 'w')\n" + rules("pass")))

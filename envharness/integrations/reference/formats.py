@@ -72,7 +72,9 @@ class _Checkpoint(BaseModel):
 def read_entries(path: Path) -> Iterator[tuple[str, Any]]:
     """Each JSON value in a file, with its place. A line that is not JSON gives None."""
     text = read_text(path, MAX_FILE_BYTES)
-    if (whole := _json(text)) is not None and path.suffix.lower() != ".jsonl":
+    if isinstance(whole := _json(text), list):
+        yield from ((f"{path}[{index}]", entry) for index, entry in enumerate(whole))
+    elif whole is not None and path.suffix.lower() != ".jsonl":
         yield str(path), whole
     elif path.suffix.lower() == ".json":
         raise InputError(f"{path} is not valid JSON.")
