@@ -83,6 +83,7 @@ def notes(caveats: Sequence[str]) -> list[str]:
 def run(result: RunResult) -> list[str]:
     lines = [f"{counted(result.episodes, 'episode')}. Success: {_run_rate(result)}."]
     lines += _by_type(result.by_task_type)
+    lines += [f"{name}: {value:.1%}." for name, value in result.metrics.items()]
     if result.mean_steps is not None:
         lines.append(f"Mean length: {result.mean_steps:.1f} steps.")
     for message, count in list(result.error_messages.items())[:3]:

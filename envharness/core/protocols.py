@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
 from envharness.core.belief import BeliefParser
 from envharness.core.env import Env
-from envharness.core.records import Action, Episode, Observation, Reply
+from envharness.core.records import Action, Episode, Observation, Reply, Score
 
 
 class Agent(Protocol):
@@ -49,6 +49,21 @@ class HasAnswers(Protocol):
 
         A tuple leaks when all of its parts stand in one sentence, such as a thing and its place.
         """
+
+
+@runtime_checkable
+class HasMetrics(Protocol):
+    def metrics(self, rounds: Sequence[Mapping[str, Score]]) -> dict[str, float]:
+        """The benchmark's published figures, by name, from 0 to 1. Empty if too little was played.
+
+        A round has at most one score for each task, and none for an error.
+        """
+
+
+@runtime_checkable
+class HasCases(Protocol):
+    def cases(self, task: str) -> Sequence[str]:
+        """The tasks that pose the same problem on other inputs, with `task` among them."""
 
 
 @runtime_checkable

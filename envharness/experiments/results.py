@@ -41,6 +41,8 @@ class ArmResult(Scores):
     played_by: str
     runs: list[str]
     """A folder for each seed."""
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """The env's own figures, over the episodes that were an error in no arm beside this one."""
 
 
 class Comparison(Difference):

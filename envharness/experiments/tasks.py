@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from envharness.core.env import Env
 from envharness.core.errors import InputError
+from envharness.core.protocols import HasCases
 from envharness.core.text import counted
 from envharness.experiments.protocol import Protocol, TaskSet
 from envharness.layers.spec import EnvSpec, PartSpec, StackSpec
@@ -53,6 +54,8 @@ def choose_evaluation(protocol: Protocol, training: Chosen | None) -> dict[str, 
 def _same_tasks(training: Chosen, stack: StackSpec, env: Env) -> set[str]:
     """Two splits may both number their tasks from 0, so there the openings decide."""
     shared = set(training.tasks).intersection(env.tasks())
+    if isinstance(env, HasCases):  # Another input to a problem that trained is no new task.
+        shared = {case for task in shared for case in env.cases(task)}
     if not shared or training.stack.env.options.get("split") == stack.env.options.get("split"):
         return shared
     with training.stack.build() as trained:

@@ -1,11 +1,15 @@
 """Counts of episodes, and the limits on what they may cost."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from envharness.core.errors import InputError
-from envharness.core.records import Outcome, Usage
-from envharness.rollouts.jobs import Played
+from envharness.core.protocols import HasMetrics
+from envharness.core.records import Episode, Outcome, Score, Usage
+from envharness.core.registry import env_factory, env_names, is_known
+from envharness.layers.link import base_envs
+from envharness.rollouts.jobs import Played, World
 
 _DISTINCT_ERRORS_KEPT = 20
 
@@ -36,6 +40,27 @@ def success_rate(outcomes: Counter[Outcome]) -> float | None:
     """Errors and unknown outcomes are left out. None if nothing is left."""
     judged = outcomes[Outcome.SUCCESS] + outcomes[Outcome.FAILURE]
     return outcomes[Outcome.SUCCESS] / judged if judged else None
+
+
+def has_metrics(env: str) -> bool:
+    """Told from the class, since building an env can be slow."""
+    is_named = env in env_names() or (":" in env and is_known(env))
+    return is_named and isinstance(env_factory(env), HasMetrics)
+
+
+def own_metrics(world: World, episodes: Iterable[Episode]) -> dict[str, float]:
+    """Each rollout number is a round. A Link has none, since its scores mix several tasks."""
+    if not has_metrics(world.env):
+        return {}
+    rounds: dict[str, dict[str, Score]] = defaultdict(dict)
+    for episode in episodes:
+        if episode.score and not episode.error:
+            rounds[episode.id.rpartition("#")[2]][episode.task] = episode.score
+    with world.build() as env:
+        base, *linked = base_envs(env)
+        return (
+            base.metrics([*rounds.values()]) if isinstance(base, HasMetrics) and not linked else {}
+        )
 
 
 @dataclass(frozen=True)

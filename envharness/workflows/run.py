@@ -18,8 +18,8 @@ from envharness.rollouts.arguments import at_least_one
 from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.jobs import Job, Parcel
 from envharness.rollouts.lineups import Lineup, line_up, stacks_to_play
-from envharness.rollouts.store import RunStore
-from envharness.rollouts.tally import Budget, Tally, success_rate
+from envharness.rollouts.store import RunStore, read_run
+from envharness.rollouts.tally import Budget, Tally, own_metrics, success_rate
 from envharness.workflows.run_skills import recording_skills, with_bank
 from envharness.workflows.run_workspace import (
     finish_learning,
@@ -36,6 +36,8 @@ class RunResult(Record):
     success_rate: float | None
     """Over successes and failures. None if there are neither."""
     mean_steps: float | None
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """The env's own figures, where its benchmark has any."""
     by_task_type: dict[str, dict[Outcome, int]]
     error_messages: dict[str, int]
     usage: Usage
@@ -142,7 +144,9 @@ def run(
     caveats += finish_learning(player.workspace)
     is_finished = store.tally.outcomes.total() >= total
     stopped = None if is_finished else budget.exhausted_by(store.tally.usage)
-    return RunResult.of(store.tally, Path(out), stopped).model_copy(update={"caveats": caveats})
+    metrics = own_metrics(lineups[0].world.value, read_run(out)) if len(lineups) == 1 else {}
+    more = {"caveats": caveats, "metrics": metrics}
+    return RunResult.of(store.tally, Path(out), stopped).model_copy(update=more)
 
 
 def _jobs(

@@ -184,3 +184,12 @@ class Hint(Rules):
     env = {"name": "officeqa", "data": str(corpus)}
     spec = StackSpec.model_validate({"env": env, "layers": [{"rules": {"source": source}}]})
     assert [problem.gate for problem in run_gates(spec, ["UID0001"]).problems] == ["shortcut"]
+
+
+def test_a_run_reports_exact_match_and_f1(corpus, tmp_path):
+    class Guesses(Always):
+        def act(self, observation):
+            return call("answer", text="2602" if "cost" in observation.goal else "the relief fund")
+
+    result = eh.run("officeqa", options={"data": str(corpus)}, agent=Guesses, out=tmp_path / "run")
+    assert result.metrics == pytest.approx({"exact match": 1 / 3, "F1": 5 / 9})
