@@ -82,6 +82,6 @@ def _sheet_meant(cells: CellRange, answer_sheet: str | None, names: list[str]) -
     name = cells.sheet or (answer_sheet or "").strip("'")
     if found := name if name in names else loosely.get(name.strip().casefold()):
         return found
-    if cells.sheet:
+    if cells.sheet and len(names) > 1:
         raise ValueError(f"its golden workbook has no sheet {cells.sheet!r}")
     return names[0]

@@ -75,6 +75,11 @@ def test_the_golden_file_passes_and_the_input_fails(verified, task):
     assert difference(case, case.input.read_bytes())
 
 
+def test_a_misnamed_sheet_is_the_only_one(three_cases):
+    case = eh.make("spreadsheetbench", data=three_cases)._cases["CF_25745#1"]
+    assert difference(case, case.golden.read_bytes()) is None
+
+
 def test_a_held_out_list_is_the_test_split(sums):
     (sums / "held_out_idx.txt").write_text("3\r\n4\r\n5\r\n\r\n", "utf-8-sig")
     assert eh.make("spreadsheetbench", data=sums, split="test").tasks() == ["b#1", "b#2", "b#3"]
