@@ -36,7 +36,10 @@ from envharness.layers.setup import Setup
 if TYPE_CHECKING:
     from envharness.bank.records import Skill
     from envharness.integrations.from_gymnasium import from_gymnasium
-    from envharness.integrations.to_gymnasium import to_gymnasium
+    from envharness.integrations.reference.importing import import_reference
+    from envharness.integrations.serve import serve
+    from envharness.integrations.to_gymnasium import register_gymnasium, to_gymnasium
+    from envharness.integrations.verifiers_export import export_verifiers
     from envharness.layers.stack import load, save
     from envharness.models.settings import ModelSettings
     from envharness.rollouts.conformance import check_env
@@ -61,28 +64,32 @@ if TYPE_CHECKING:
 _LAZY = {
     "ModelSettings": "models.settings",
     "Skill": "bank.records",
+    "Workspace": "workspace.layer",
     "check": "workflows.check",
     "check_env": "rollouts.conformance",
+    "check_trainer": "workflows.train_check",
     "demo": "workflows.demo",
     "diagnose": "workflows.diagnose",
     "doctor": "workflows.doctor",
     "download_data": "workflows.data",
     "experiment": "workflows.experiment",
+    "export_verifiers": "integrations.verifiers_export",
     "from_gymnasium": "integrations.from_gymnasium",
+    "import_reference": "integrations.reference.importing",
     "load": "layers.stack",
     "play": "rollouts.loop",
     "play_async": "rollouts.loop",
     "read_run": "rollouts.store",
+    "register_gymnasium": "integrations.to_gymnasium",
     "rig": "workflows.rig",
     "run": "workflows.run",
     "save": "layers.stack",
+    "serve": "integrations.serve",
     "to_gymnasium": "integrations.to_gymnasium",
     "train_grpo": "workflows.train",
     "train_sft": "workflows.train",
-    "check_trainer": "workflows.train_check",
     "verify": "workflows.verify",
     "view": "workflows.view",
-    "Workspace": "workspace.layer",
 }
 
 __all__ = [
@@ -125,16 +132,20 @@ __all__ = [
     "doctor",
     "download_data",
     "experiment",
+    "export_verifiers",
     "from_gymnasium",
+    "import_reference",
     "load",
     "make",
     "play",
     "play_async",
     "read_run",
     "register",
+    "register_gymnasium",
     "rig",
     "run",
     "save",
+    "serve",
     "skills",
     "to_gymnasium",
     "train_grpo",

@@ -4,11 +4,13 @@ import random
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import Field
+
 from envharness.agents.coach import CoachedAgent, RuleCoach
 from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
-from envharness.core.records import Action, Observation, Reply
+from envharness.core.records import Action, Observation, Record, Reply
 from envharness.core.seeds import derive_seed
 from envharness.core.solving import plan_for
 from envharness.workspace.belief import parser_for
@@ -64,14 +66,25 @@ class SolverAgent:
         return plan[0] if plan else ""
 
 
+class Manner(Record):
+    """How a scripted agent plays when it teaches."""
+
+    varied: bool = False
+    """It chooses among good actions by chance, if it has a method `vary(seed)`."""
+    noise: float = Field(default=0.0, ge=0, le=1)
+    """How often it plays a random command. Those turns carry no loss."""
+
+
 class ScriptedAgent:
     """The base env's scripted agent, and the next env's after a Link hands over.
 
     A coach uses the workspace for it, unless it says that it `uses_workspace` itself.
     """
 
-    def __init__(self, env: Env, seed: int, flaws: Mapping[str, float], noise: float = 0) -> None:
-        self._env, self._seed, self._flaws, self._noise = env, seed, flaws, noise
+    def __init__(
+        self, env: Env, seed: int, flaws: Mapping[str, float], manner: Manner | None = None
+    ) -> None:
+        self._env, self._seed, self._flaws, self._manner = env, seed, flaws, manner or Manner()
         self._part: Env | None = None
         self._agent: Agent
 
@@ -83,9 +96,11 @@ class ScriptedAgent:
             self._seed = self._seed if self._part is None else derive_seed("part", self._seed)
             self._agent = base.scripted_agent(self._seed, flaws)
             self._part, is_coached = base, not getattr(self._agent, "uses_workspace", False)
-            if self._noise:
+            if self._manner.varied and (vary := getattr(self._agent, "vary", None)):
+                vary(derive_seed("variety", self._seed))
+            if self._manner.noise:
                 self._agent = _NoisyAgent(
-                    self._agent, self._noise, derive_seed("noise", self._seed)
+                    self._agent, self._manner.noise, derive_seed("noise", self._seed)
                 )
             if observation.workspace and is_coached:
                 coach = RuleCoach(parser_for(base), derive_seed("coach", self._seed))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from envharness.agents.baselines import RandomAgent, ScriptedAgent, SolverAgent
+from envharness.agents.baselines import Manner, RandomAgent, ScriptedAgent, SolverAgent
 from envharness.agents.card import Card, find_model, fingerprint, need_torch, read_card
 from envharness.agents.chat import ChatAgent
 from envharness.agents.skills import with_skills
@@ -59,8 +59,7 @@ class AgentSpec:
     skills: Retriever | None = None
     workspace: WorkspaceSettings | None = None
     """Put around each stack that has none."""
-    noise: float = 0.0
-    """How often a scripted agent plays a random command."""
+    manner: Manner | None = None
     checkpoint: Checkpoint | None = None
 
     @staticmethod
@@ -120,7 +119,7 @@ class AgentSpec:
         if self.kind is AgentKind.SOLVER:
             return SolverAgent(env)
         if self.kind is AgentKind.SCRIPTED:
-            return ScriptedAgent(env, seed, self.flaws, self.noise)
+            return ScriptedAgent(env, seed, self.flaws, self.manner)
         if self.checkpoint:
             from envharness.agents.local import LocalAgent
 
@@ -142,7 +141,7 @@ class AgentSpec:
             **({"history": self.settings.history} if is_model else {}),
             **({"bank": self.skills.config} if self.skills else {}),
             **({"workspace": _workspace_config(self.workspace)} if self.workspace else {}),
-            **({"noise": self.noise} if self.noise else {}),
+            **({"manner": self.manner.model_dump()} if self.manner else {}),
             **(self._local_config(self.checkpoint) if self.checkpoint else {}),
         }
 

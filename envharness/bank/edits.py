@@ -9,7 +9,7 @@ from envharness.bank.records import Skill
 from envharness.core.errors import InputError
 from envharness.core.records import Record
 
-MAX_EDITS = 2000
+MAX_EDITS = 50_000
 _RECALLS_OF_DOUBT = 10
 _RECALLS_TO_JUDGE = 20
 _CLEAR_LIFT = 0.1

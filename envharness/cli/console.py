@@ -13,7 +13,7 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from envharness.core.errors import EnvHarnessError, InputError, SandboxError, describe
-from envharness.core.progress import Progress
+from envharness.core.progress import Progress, no_progress
 from envharness.core.registry import import_module
 from envharness.core.secrets import without_secrets
 from envharness.core.text import printable
@@ -29,13 +29,15 @@ def perform(
     *,
     failed: Callable[[Result], object] = lambda result: False,
     imports: list[str] | None = None,
+    quiet: bool = False,
 ) -> Result:
     """Do a command's work and print its result. Exits with 1 if `failed`, and 2 on bad input."""
+    as_json = as_json and not quiet
     try:
         with _stdout_sent_to_stderr(), _progress() as progress:
             for module in imports or []:
                 import_module(module)
-            result = work(progress)
+            result = work(no_progress if quiet else progress)
     except KeyboardInterrupt:
         _fail("Interrupted. What had finished is saved: the same command resumes.", 130, as_json)
     except (EnvHarnessError, ValidationError, OSError) as error:
@@ -46,7 +48,7 @@ def perform(
         _fail(describe(error), 1, as_json)
     if as_json:
         print(json.dumps(result.model_dump(mode="json", fallback=str)))
-    else:
+    elif not quiet:
         print(printable("\n".join(show(result))))
     if failed(result):
         raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """`envrigger train`."""
 
+import os
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
@@ -100,6 +101,7 @@ def sft(
         _sft_summary,
         json,
         imports=imports,
+        quiet=_follows_another_process(),
     )
 
 
@@ -141,6 +143,7 @@ def grpo(
         _grpo_summary,
         json,
         imports=imports,
+        quiet=_follows_another_process(),
     )
 
 
@@ -156,6 +159,11 @@ def check(
         json,
         failed=lambda result: not result.ok,
     )
+
+
+def _follows_another_process() -> bool:
+    """Of those that `accelerate launch` starts, only the first speaks."""
+    return os.environ.get("RANK", "0") != "0"
 
 
 def weighted(stacks: list[str] | None) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The system calls that hooks and commands may make. Every other one fails."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -107,7 +108,8 @@ def _add(rules: SyscallFilter, action: int, names: str, *conditions: Arg) -> Non
 
 
 def _compiled(rules: SyscallFilter) -> bytes:
-    with os.fdopen(os.memfd_create("filter"), "w+b") as program:
+    # Through libc, since conda's Pythons have no os.memfd_create.
+    with os.fdopen(ctypes.CDLL(None).memfd_create(b"filter", 1), "w+b") as program:
         rules.export_bpf(program)
         program.seek(0)
         return program.read()

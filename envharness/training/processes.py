@@ -1,6 +1,7 @@
 """Work that one process does for all those that `accelerate launch` started."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -10,11 +11,13 @@ from accelerate.utils import broadcast_object_list
 from envharness.core.errors import EnvHarnessError
 
 T = TypeVar("T")
+_PATIENCE = timedelta(hours=24)
+"""The others wait while the first process asks a teacher."""
 
 
 def on_the_first(work: Callable[[], T]) -> T:
     """Every process gets its result, or its error."""
-    state = PartialState(cpu=not torch.cuda.is_available())
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
     if state.num_processes == 1:
         return work()
     outcome: list[Any] = [None, None]

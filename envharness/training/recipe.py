@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from envharness.agents.baselines import Manner
 from envharness.agents.card import CARD, FINAL, Card, find_model, read_card
 from envharness.agents.conversation import PromptStyle
 from envharness.core.documents import read_document, validated, write_document
@@ -44,10 +45,8 @@ class Lora(Record):
     alpha: Positive = 128
 
 
-class Teaching(Record):
+class Teaching(Manner):
     rollouts: Count = 1
-    noise: Share = 0.0
-    """How often a scripted teacher plays a random command. Those turns carry no loss."""
 
 
 class Optimising(Record):

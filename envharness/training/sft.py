@@ -157,6 +157,7 @@ def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
         report_to="none",
         disable_tqdm=True,
         seed=seed,
+        ddp_find_unused_parameters=False,
     )
 
 

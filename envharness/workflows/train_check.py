@@ -14,18 +14,19 @@ from envharness.training.metrics import read_updates
 from envharness.workflows.run import run
 from envharness.workflows.train import need_trainer, train_grpo, train_sft
 
-_SETTINGS: dict[str, Any] = {
+DRILL_SETTINGS: dict[str, Any] = {
     "scratch": {"layers": 2, "width": 64, "heads": 2},
     "max_steps": 8,
     "teacher.rollouts": 30,
-    "sft.epochs": 8,
+    "sft.epochs": 6,
     "sft.learning_rate": 0.01,
     "sft.batch": 16,
     "sft.micro_batch": 16,
     "grpo.updates": 10,
     "grpo.tasks_per_update": 4,
     "grpo.minibatches": 1,
-    "grpo.learning_rate": 0.002,
+    "grpo.learning_rate": 0.0007,
+    "grpo.reward": {"preset": "success", "success": 1, "meta_action_price": 1},
 }
 _LEAST_GAIN = 0.2
 _MOST_DRIFT = 0.05
@@ -47,12 +48,15 @@ class TrainerCheck(Record):
 
 
 class Drill(Env):
-    """Press the button that the goal names. A teacher that guesses leaves room to improve."""
+    """Press the button that the goal names. Its coached teacher uses needless meta-actions."""
 
     _COLOURS = ("red", "green", "blue")
 
     def tasks(self) -> list[str]:
         return list(self._COLOURS)
+
+    def task_type(self, task: str) -> str:
+        return "buttons"
 
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
         self.task, self.steps_taken, self._pressed = self.resolve_task(task), 0, ""
@@ -106,7 +110,11 @@ def check_trainer(*, cpu: bool = False, progress: Progress = no_progress) -> Tra
 def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]:
     def sft(name: str, model: str | None, **settings: Any) -> tuple[bool, str]:
         result = train_sft(
-            Drill(), out=folder / name, teacher="random", model=model, settings=_SETTINGS | settings
+            Drill(),
+            out=folder / name,
+            teacher="random",
+            model=model,
+            settings=DRILL_SETTINGS | settings,
         )
         is_sound = result.last_loss < (1.1 if model else 0.5) * result.first_loss
         return is_sound, f"the loss went from {result.first_loss:.2f} to {result.last_loss:.2f}"

@@ -27,6 +27,7 @@ from envharness.workspace.belief import GeneralTracker
 from envharness.workspace.settings import Mode, WorkspaceSettings
 
 TEACHER = "teacher"
+_QUICK_EPISODES_TO_A_WRITE = 64
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,10 @@ class Teaching:
         is_scripted = teacher.kind is AgentKind.SCRIPTED
         is_told = is_scripted or teacher.kind in (AgentKind.MODEL, AgentKind.LOCAL)
         workspace = self.workspace if is_told and self.workspace.mode is not Mode.OFF else None
+        if workspace and is_scripted:
+            workspace = workspace.model_copy(update={"write_every": _QUICK_EPISODES_TO_A_WRITE})
         teacher = replace(
-            teacher, noise=self.recipe.teacher.noise * is_scripted, workspace=workspace
+            teacher, manner=self.recipe.teacher if is_scripted else None, workspace=workspace
         )
         folder, arguments = self.out / TEACHER / f"played-{number}", dict(source.arguments)
         if "env" in arguments and arguments["tasks"] is None:

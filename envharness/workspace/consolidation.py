@@ -18,7 +18,7 @@ from envharness.core.text import shortened
 from envharness.models.chat import Model
 from envharness.models.structured import ask
 
-_TRACES_FOR_RULES, _TRACES_FOR_A_MODEL = 32, 20
+_TRACES_FOR_RULES, _TRACES_FOR_A_MODEL = 256, 20
 _ENTRIES_FOR_A_MODEL = 60
 _STATES_KEPT = 4
 _SAME_ADVICE = 0.85

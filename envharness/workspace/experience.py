@@ -36,6 +36,7 @@ class Experience:
         self._retriever = self._read()
         self.notes: list[str] = []
         self.recalled: list[str] = []
+        self._unwritten: list[Trace] = []
         self.usage = Usage()
 
     def _read(self) -> Retriever | None:
@@ -73,11 +74,18 @@ class Experience:
         return "Noted."
 
     def keep(self, trace: Trace) -> None:
-        if self._bank and self._settings.learn:
-            store, every = ExperienceStore(self._bank), self._settings.consolidate_every
-            # A multiple, so that a model that fails is not asked again after each episode.
-            if store.record([trace]) % every == 0:
-                self.usage += consolidate(store, self._model).usage
+        self._unwritten.append(trace)
+        if len(self._unwritten) >= self._settings.write_every:
+            self.write()
+
+    def write(self) -> None:
+        if not (self._bank and (count := len(self._unwritten))):
+            return
+        store, every = ExperienceStore(self._bank), self._settings.consolidate_every
+        waiting, self._unwritten = store.record(self._unwritten), []
+        # At each multiple, so that a model that fails is not asked again after every episode.
+        if waiting // every > (waiting - count) // every:
+            self.usage += consolidate(store, self._model).usage
 
 
 @functools.lru_cache(maxsize=4)

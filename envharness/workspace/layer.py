@@ -22,9 +22,8 @@ from envharness.workspace.verbs import VERBS, Call, read_call, usage
 class Workspace(Layer):
     """Adds `track [..]`, `commit [..]`, `recall [..]` and `note [..]`, as text or as tools.
 
-    They never step the env. `mode` is "inline", "always_on" or "off". The other settings are
-    `belief`, `progress`, `experience`, `charge`, `bank`, `top_k`, `learn`, `consolidate_every`,
-    `extractor`, `consolidator` and `model_settings`: see docs/workspace.md.
+    They never step the env. `mode` is "inline", "always_on" or "off". docs/workspace.md lists
+    the other settings, such as `belief=False`, `charge=False`, `bank=PATH` and `learn=True`.
     """
 
     def __init__(self, env: Any, mode: str = "inline", **settings: Any) -> None:
@@ -179,6 +178,7 @@ class Workspace(Layer):
     def close(self) -> None:
         try:
             self._keep(None)
+            self._experience.write()
         finally:
             super().close()
 

@@ -58,6 +58,8 @@ class WorkspaceSettings(WorkspaceSpec):
     learn: bool = False
     """Write to the bank. Otherwise it is frozen."""
     consolidate_every: int = Field(default=16, ge=1)
+    write_every: int = Field(default=1, ge=1)
+    """Above 1, quick episodes wait less for the disk, and a kill may lose the last few."""
     extractor: str | None = None
     """A model that keeps Belief, in place of the env's parser."""
     consolidator: str | None = None

@@ -1,10 +1,5 @@
 import pytest
 
-import envharness as eh
-from envharness.integrations.reference.toy24 import Toy24
-
-eh.register("toy24", Toy24)
-
 LAKE = """\
 version: 1
 env:

@@ -146,14 +146,14 @@ def test_one_bad_edit_stops_them_all_and_loses_nothing(store, bad, reason):
 @pytest.mark.parametrize(
     "reply",
     [
-        Canned(status=401),
+        Canned(status=500),
         Canned('{"edits": [{"op": "add", "title": "t", "content": "c"}, {"op": "ad'),
         Canned('{"edits": [{"op": "delete", "ids": ["nobody"]}]}'),
         Canned("", finish_reason="length"),
     ],
 )
 def test_a_models_failure_keeps_the_evidence_for_the_next_try(store, provider, reply):
-    model = ChatModel(provider.model, eh.ModelSettings(api_base=provider.url))
+    model = ChatModel(provider.model, eh.ModelSettings(api_base=provider.url, retries=0))
     store.record([Trace(goal="cool an egg", success=True, notes=["fridges cool"])])
     provider.respond = lambda request: reply
     assert consolidate(store, model).failure and not texts(store)

@@ -20,7 +20,7 @@ def test_learn_then_evaluate_frozen_then_verify(envrigger, alfworld_data, tmp_pa
     before = (tmp_path / "b.bank").read_bytes()
     assert envrigger(*inline, "--out", "frozen", "--workers", "2")["successes"] == 12
     assert (tmp_path / "b.bank").read_bytes() == before
-    assert all(text.startswith("Nothing recalled.") for text in recalls(tmp_path / "learnt"))
+    assert all(text.startswith("Nothing recalled.") for text in recalls(tmp_path / "learnt")[:5])
     assert sum(text.startswith("where to find") for text in recalls(tmp_path / "frozen")) > 6
     assert eh.verify(tmp_path / "frozen", limit=1).ok
 

@@ -3,6 +3,7 @@
 So an action that had no effect is simply tried again. After a few tries, it checks its beliefs.
 """
 
+import random
 from collections import Counter
 from collections.abc import Iterator
 
@@ -34,12 +35,17 @@ _USUAL_WORDS.update(TREATMENT_WORDS.values())
 
 
 class ScriptedAgent:
-    """It uses no chance: the same observations give the same actions."""
+    """Unless it is told to `vary`, the same observations give the same actions."""
 
     _task: Task
+    _variety: random.Random | None = None
 
     def __init__(self, seed: int = 0) -> None:
         self._last: str | None = None
+
+    def vary(self, seed: int) -> None:
+        """For a teacher. From one fixed order, a student never learns to mind where it has been."""
+        self._variety = random.Random(seed)
 
     def act(self, observation: Observation) -> str:
         report = read_report(observation.text)
@@ -229,7 +235,9 @@ class ScriptedAgent:
     def _search(self, wanted: str) -> str:
         memory = self._memory
         if wanted not in self._orders:
-            self._orders[wanted] = search_order(memory.room, wanted, self._task.destination)
+            self._orders[wanted] = search_order(
+                memory.room, wanted, self._task.destination, self._variety
+            )
         unseen = [place for place in self._orders[wanted] if self._is_unsearched(place)]
         if not unseen:
             return self._on_finding_nothing(wanted)

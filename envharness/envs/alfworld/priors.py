@@ -2,6 +2,7 @@
 
 import functools
 import json
+import random
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,8 +34,13 @@ def _priors() -> dict[str, Any]:
     return dict(json.loads(PRIORS_FILE.read_text(encoding="utf-8")))
 
 
-def search_order(room: Iterable[str], wanted: str, destination: str | None) -> list[str]:
-    """The receptacles, by the chance of finding a `wanted` for each step spent on them."""
+def search_order(
+    room: Iterable[str], wanted: str, destination: str | None, rng: random.Random | None = None
+) -> list[str]:
+    """The receptacles, by the chance of finding a `wanted` for each step spent on them.
+
+    With `rng`, the sorts are drawn in proportion to that, and each is searched as it is listed.
+    """
     priors = _priors()
     found_in, closed = priors["found_in"].get(wanted, {}), priors["closed"]
     places = list(room)
@@ -42,6 +48,9 @@ def search_order(room: Iterable[str], wanted: str, destination: str | None) -> l
     for sort, count in Counter(map(sort_of, places)).items():
         chance = found_in.get(sort, 0) * (priors["in_destination"] if sort == destination else 1)
         worth[sort] = (chance + _UNHEARD_OF) / count / (1 + closed.get(sort, 0))
+    if rng:
+        turn = {sort: rng.expovariate(rate) for sort, rate in worth.items()}
+        return sorted(places, key=lambda place: turn[sort_of(place)])
     return sorted(places, key=lambda place: (-worth[sort_of(place)], *in_number_order(place)))
 
 

@@ -9,10 +9,8 @@ from typing import Any
 from envharness.core.errors import InputError, RulesError, SetupError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Record
-from envharness.core.registry import env_names, register
 from envharness.integrations.reference import formats
 from envharness.integrations.reference.conversion import convert
-from envharness.integrations.reference.toy24 import Toy24
 from envharness.layers.spec import EnvSpec, StackSpec
 from envharness.layers.stack import read_stack, write_stack
 
@@ -43,8 +41,6 @@ def import_reference(
     `tasks` names the task of each checkpoint seed. `ignore_unsupported` keeps Rules that have an
     obsolete hook or change the reward, without those parts. Their code runs only in a sandbox.
     """
-    if "toy24" not in env_names():
-        register("toy24", Toy24)
     result = ImportResult(stacks=[], refused=[], notes=[])
     found = _read(_files([paths] if isinstance(paths, str | Path) else paths), tasks or {}, result)
     _check_installed([saved for _, saved in found.values()], options or {})

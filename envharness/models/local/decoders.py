@@ -62,11 +62,11 @@ class PaddedDecoder:
             input_ids=new.to(device),
             attention_mask=self._mask,
             position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -new.shape[1] :],
-            past_key_values=self._cache,
+            cache=self._cache,
             use_cache=True,
             logits_to_keep=1,
         )
-        self._cache = output.past_key_values
+        self._cache = output.cache
         return output.logits[rows, -1]  # type: ignore[no-any-return]
 
     def forget(self, key: Hashable) -> None:

@@ -5,14 +5,14 @@ prompt: {context: chat, compact: true, commands: false, max_tokens: 3072, max_re
 workspace: {mode: inline, top_k: 1}
 constrain: true
 max_steps: 50
-teacher: {rollouts: 2, noise: 0.1}
+teacher: {rollouts: 4, varied: true, noise: 0.05}
 sft:
   optimiser: muon
   learning_rate: 0.003
   weight_decay: 0.05
-  epochs: 2
+  epochs: 1
   batch: 8
-  micro_batch: 2
+  micro_batch: 1
   warmup: 0.05
   save_every: 200
 grpo:

@@ -1,0 +1,93 @@
+"""Every expected value here was worked out by hand."""
+
+import math
+
+import pytest
+import torch
+
+import envharness as eh
+from envharness.core.records import Fault, Turn, WorkspaceView
+from envharness.training.objective import advantages, token_losses
+from envharness.training.recipe import Grpo
+from envharness.training.reward import Reward
+
+
+def episode(actions, *, won, refused=(), **fields):
+    def turn(text):
+        verb = text.split()[0] if "[" in text else ""
+        seen = eh.Observation(text="", workspace=WorkspaceView(answers=verb))
+        return Turn(action=text, observation=seen, refused=text in refused, reward=100)
+
+    return eh.Episode(id="e", turns=list(map(turn, actions)), score=eh.Score(success=won), **fields)
+
+
+ACTIONS = [
+    "recall [mug]",
+    "go to a",
+    "Go  to a",
+    "jump",
+    "take mug",
+    "note [x]",
+    "recall [y]",
+    "go to b",
+]
+
+
+def test_the_papers_reward():
+    # 10 + (50 - 8) / 50 + 1 * 5/8 verbs - 0.1 * 1 repeat - 0.1 * 1 invalid
+    won, paper = episode(ACTIONS, won=True, refused=["jump"]), Reward.model_validate("paper")
+    assert paper.of(won, 50, 0) == pytest.approx(10 + 0.84 + 0.625 - 0.2)
+    assert paper.of(won, 50, 50) == pytest.approx(10 + 0.84 + 0.75 * 0.625 - 0.2)
+    assert paper.of(won, 50, 999) == pytest.approx(10 + 0.84 - 0.2)
+
+
+def test_a_failure_earns_diversity_only_and_repeats_are_capped():
+    assert Reward().of(episode(["look"] * 20, won=False), 50, 0) == pytest.approx(1 / 20 - 1)
+    coverage = Reward(diversity_measure="bpe_coverage")
+    assert coverage.of(episode(ACTIONS, won=False), 50, 0) == pytest.approx(2 / 4 - 0.1)
+
+
+def test_prices():
+    prices = {"meta_action_price": 0.5, "token_price": 0.01, "prompt_token_price": 0.001}
+    played = episode(ACTIONS, won=True, usage=eh.Usage(input_tokens=2000, output_tokens=40))
+    reward = Reward.model_validate({"preset": "success", **prices})
+    assert reward.of(played, 50, 0) == pytest.approx(10 - 1.5 - 0.4 - 2)
+
+
+def test_an_error_has_no_reward():
+    assert (
+        Reward().of(episode(ACTIONS, won=True, error=Fault(source="env", message="")), 50, 0)
+        is None
+    )
+
+
+def test_advantages_are_over_the_episodes_of_a_group_without_its_errors():
+    found = advantages([1, 10, 3, None, 5, 7, 7, 4, None], [0, 1, 0, 0, 0, 2, 2, 3, 3])
+    # Group 0 has mean 3 and sample deviation 2.
+    assert found == [pytest.approx(-1), None, 0, None, pytest.approx(1), 0, 0, None, None]
+
+
+def losses(ratios, advantage, reference_gap=0.0, **settings):
+    logprobs = torch.tensor([math.log(0.1 * ratio) for ratio in ratios], requires_grad=True)
+    sampled, each = torch.full_like(logprobs, math.log(0.1)), torch.ones(len(ratios))
+    reference = logprobs.detach() - reference_gap
+    found = token_losses(logprobs, sampled, reference, advantage * each, 2 * each, Grpo(**settings))
+    found.loss.sum().backward()
+    return found.loss.tolist(), logprobs.grad.tolist(), found.clipped.tolist()
+
+
+def test_clipping():
+    loss, gradient, clipped = losses([0.5, 1.1, 1.5], 2.0, kl=0)
+    assert (loss, gradient) == (pytest.approx([-1, -2.2, -2.4]), pytest.approx([-1, -2.2, 0]))
+    assert clipped == [0, 0, 1]
+    loss, gradient, clipped = losses([0.5, 1.5, 4.0], -2.0, kl=0)
+    assert (loss, gradient) == (pytest.approx([1.6, 3, 6]), pytest.approx([0, 3, 0]))
+    assert clipped == [1, 0, 1]
+
+
+def test_kl_and_entropy():
+    gap = math.log(2)  # The policy gives the token twice the reference's probability.
+    loss, gradient, _ = losses([1], 0.0, gap, kl=0.1)
+    assert (*loss, *gradient) == pytest.approx((0.1 * (0.5 + gap - 1), 0.1 * 0.5), rel=1e-4)
+    loss, _, _ = losses([1], 0.0, gap, kl=0.1, kl_estimator="log_ratio", entropy=0.01)
+    assert loss == pytest.approx([0.1 * gap - 0.02], rel=1e-4)

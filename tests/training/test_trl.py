@@ -1,0 +1,146 @@
+"""TRL's real rollout worker, against a token server on loopback that samples from our model."""
+
+import json
+import random
+import threading
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+from trl.trainer.async_grpo_config import AsyncGRPOConfig
+from trl.trainer.async_grpo_trainer import AsyncGRPOTrainer, AsyncRolloutWorker
+
+from envharness.agents.card import read_card
+from envharness.agents.local import loaded
+from envharness.bank.experience import ExperienceStore
+from envharness.integrations.trl import StackGRPOTrainer, stack_dataset
+from envharness.models.local.sampling import Request, Sample, Sampler
+from envharness.training.learner import target_logprobs
+from envharness.training.mixture import Draw, Lane
+from envharness.training.objective import advantages
+from envharness.training.recipe import recipe_for
+from envharness.training.rollouts import Play
+from envharness.training.rows import Row
+from tests.training.support import Drill
+
+GROUP = 4
+
+
+@pytest.fixture
+def token_server(drill_model):
+    model, tokenizer = loaded(str(drill_model), "")
+    sampler, lock, rng = Sampler(model, tokenizer.end, 1.0), threading.Lock(), random.Random(0)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            with lock:
+                [sample] = sampler.sample([Request(0, asked["prompt"], rng, asked["max_tokens"])])
+            tops = [
+                {f"token_id:{t}": p} for t, p in zip(sample.tokens, sample.logprobs, strict=True)
+            ]
+            logprobs = {"token_logprobs": sample.logprobs, "top_logprobs": tops}
+            body = json.dumps({"choices": [{"token_ids": sample.tokens, "logprobs": logprobs}]})
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def replayed(rows, task, model_folder, recipe):
+    """What our own trainer makes of the replies in TRL's rows of one episode."""
+    card = read_card(model_folder).model_copy(
+        update={"constrain": False, "workspace": recipe.workspace}
+    )
+    draw = Draw(0, Lane("", "drill", Drill, [task], 1), task, 0, 0)
+    play = Play(draw, card, tokenizer := loaded(model_folder, "")[1], recipe.max_steps)
+    while not play.rollout:
+        prompt = play.speaker.request(play.observation).prompt
+        row = next(
+            r
+            for r in rows
+            if r.input_ids[: len(prompt)].tolist() == prompt
+            and r.completion_mask[len(prompt) :][:1].any()
+        )
+        end = len(prompt) + 1
+        while (
+            end < len(row.input_ids)
+            and row.completion_mask[end]
+            and row.input_ids[end - 1] != tokenizer.end
+        ):
+            end += 1
+        tokens, logprobs = (
+            part[len(prompt) : end].tolist() for part in (row.input_ids, row.old_log_probs)
+        )
+        play.answer(Sample(prompt, tokens, logprobs, [None] * len(tokens)))
+    return play.rollout
+
+
+def test_trls_rows_are_our_learners(drill_model, token_server, tmp_path):
+    folder = str(drill_model)
+    model, tokenizer = loaded(folder, "")
+    dataset = stack_dataset(
+        "tests.training.support:Drill", model=folder, groups=6, learn_into=tmp_path
+    )
+    config = AsyncGRPOConfig(
+        str(tmp_path),
+        vllm_server_base_url=token_server,
+        num_generations=GROUP,
+        max_completion_length=16,
+        max_concurrent_rollouts=GROUP,
+        bf16=False,
+    )
+    assert issubclass(StackGRPOTrainer, AsyncGRPOTrainer)
+    worker = AsyncRolloutWorker(
+        config,
+        loop_cls=StackGRPOTrainer.loop_cls,
+        model_name=folder,
+        dataset=dataset,
+        reward_funcs=[],
+        processing_class=tokenizer.tokenizer,
+        eos_token_ids=[tokenizer.end],
+    )
+    groups = defaultdict(lambda: defaultdict(list))
+    worker.start()
+    try:
+        while len(groups) < 4:
+            if not isinstance(row := worker.rollout_buffer.get(timeout=120), int):
+                groups[row.group_id][json.dumps(row.completion)].append(row)
+    finally:
+        worker.stop()
+
+    recipe = recipe_for(folder, None, None)
+    whole = [group for group in list(groups.values())[:3] if len(group) == GROUP]
+    assert whole and ExperienceStore(tmp_path / "experience.bank").backlog(9).traces
+    for group in whole:
+        rewards = []
+        for theirs in group.values():
+            ours = replayed(
+                theirs, json.loads(theirs[0].prompt[0]["content"])["task"], folder, recipe
+            )
+            rewards.append(recipe.grpo.reward.of(ours.episode, ours.max_steps, 0))
+            assert ours.rows == [
+                Row(
+                    r.input_ids.tolist(),
+                    (on := r.completion_mask.nonzero()[0]).tolist(),
+                    r.old_log_probs[on].tolist(),
+                    [None] * len(on),
+                )
+                for r in theirs
+            ]
+            found, _ = target_logprobs(model, ours.rows, 1.0, torch.device("cpu"))
+            assert found.tolist() == pytest.approx(
+                [p for r in ours.rows for p in r.logprobs], abs=1e-3
+            )
+        assert [rows[0].advantage for rows in group.values()] == pytest.approx(
+            advantages(rewards, [0] * GROUP)
+        )
