@@ -5,7 +5,6 @@ import random
 import gymnasium
 
 import envharness as eh
-from envharness.integrations.to_gymnasium import register_gymnasium
 
 ROUTE = {0: "down", 4: "down", 8: "right", 9: "down", 13: "right", 14: "right"}
 
@@ -35,7 +34,7 @@ for task in rigged.results:
 eh.run(stack="runs/lake", agent=Skater, rollouts=20, out="runs/lake-played")
 print(eh.diagnose("runs/lake-played").findings[0].summary)
 
-register_gymnasium("RiggedLake-v0", "runs/lake")
+eh.register_gymnasium("RiggedLake-v0", "runs/lake")
 lakes = gymnasium.make_vec("RiggedLake-v0", num_envs=4)
 lakes.reset(seed=0)
 print(lakes.step(["down"] * 4)[0])

@@ -3,7 +3,6 @@
 from openenv.core import GenericEnvClient
 
 import envharness as eh
-from envharness.integrations.serve import serve
 
 
 class NoDeleting(eh.Rules):
@@ -11,7 +10,7 @@ class NoDeleting(eh.Rules):
         return eh.Blocked("Deleting is switched off.") if action.name == "delete" else action
 
 
-with eh.Setup(eh.make("migration"), ["wait"]) as stack, serve(stack, port=0) as server:
+with eh.Setup(eh.make("migration"), ["wait"]) as stack, eh.serve(stack, port=0) as server:
     with GenericEnvClient(base_url=server.url).sync() as client:
         print(client.reset(task="train-0007", seed=1).observation["goal"][:70])
         result = client.step({"name": "submit", "args": {}})

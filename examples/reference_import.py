@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import envharness as eh
-from envharness.integrations.reference.importing import import_reference
 
 RULES = """\
 class _Rules(Rules):
@@ -24,7 +23,7 @@ for name, code in {"every_number": RULES, "bonus": PAYS_A_BONUS}.items():
     }
     Path(f"checkpoints/{name}.json").write_text(json.dumps(checkpoint))
 
-imported = import_reference("checkpoints", out="stacks")
+imported = eh.import_reference("checkpoints", out="stacks")
 print(imported.refused[0].message)
 with eh.load(imported.stacks[0]) as env:
     env.reset()

@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import envharness as eh
-from envharness.integrations.verifiers_export import export_verifiers
 
 for name, start in {"far": [], "near": ["down", "down", "right", "down", "right"]}.items():
     lake = eh.make(
@@ -22,7 +21,7 @@ for name, start in {"far": [], "near": ["down", "down", "right", "down", "right"
     )
     eh.save(eh.Setup(lake, start), f"stacks/{name}.yaml")
 
-exported = export_verifiers("stacks", out="lakes", name="rigged-lakes")
+exported = eh.export_verifiers("stacks", out="lakes", name="rigged-lakes")
 print(f"{exported.tasks} tasks are in {exported.out}/")
 
 if sys.argv[1:]:

@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# Sourced from the checkout's root. `install TARGET` installs into .venv, which it makes if need be.
+# Sourced from the checkout's root. `install TARGET [PACKAGE...]` installs into .venv, which it makes if need be.
 
 # shellcheck disable=SC2034
-TEST_EXTRAS=dev,embeddings,parquet
+TEST_EXTRAS=dev,embeddings,openenv,parquet,ray,spreadsheetbench,swebench,train
+# shellcheck disable=SC2034
+TESTED_TORCH=torch==2.13.0
 
 install() {
     if [[ ! -x .venv/bin/pip ]]; then
@@ -11,7 +13,7 @@ install() {
         "$python" -m venv .venv || return
     fi
     echo "Installing $1 into .venv. The first time takes a few minutes." >&2
-    .venv/bin/pip install --quiet --disable-pip-version-check --editable "$1"
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable "$@"
 }
 
 find_python() {

@@ -87,11 +87,24 @@ def provider(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def model_server(tmp_path_factory):
+def local_model():
+    """A real, small LLM's name. It is downloaded once."""
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(
+            LOCAL_MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt", "*.jinja"]
+        )
+    except OSError as error:
+        pytest.skip(f"cannot download {LOCAL_MODEL}: {error}")
+    return LOCAL_MODEL
+
+
+@pytest.fixture(scope="session")
+def model_server(local_model, tmp_path_factory):
     """A real, small LLM behind `transformers serve`: its litellm name, and its address."""
-    program = CACHE / "model-server/bin/transformers"
-    if not program.exists():
-        pytest.skip("no model server: run .ci/model-server.sh (see docs/development.md)")
+    program = Path(sys.executable).with_name("transformers")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = tmp_path_factory.mktemp("model-server") / "log"

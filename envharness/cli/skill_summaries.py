@@ -97,4 +97,9 @@ def _panel(arms: list[ArmResult], comparisons: list[Comparison]) -> list[str]:
         gain, steps = written(pair.success, 100, signed=True), written(pair.steps, signed=True)
         pairs = f"{pair.pairs}/{pair.pairs + pair.dropped}"
         gains.append((f"{pair.arm} vs {pair.against}", gain, pair.verdict, pairs, steps))
-    return [*table(rates), *(["", *table(gains)] if comparisons else [])]
+    own = [
+        f"  {arm.arm}: " + ", ".join(f"{name} {value:.1%}" for name, value in arm.metrics.items())
+        for arm in arms
+        if arm.metrics
+    ]
+    return [*table(rates), *own, *(["", *table(gains)] if comparisons else [])]

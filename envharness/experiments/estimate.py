@@ -81,7 +81,10 @@ def _evaluation(plan: Plan) -> Iterator[_Item]:
                 steps = guess.most_episodes * env.max_steps
             yield _item(Role.EVALUATION, guess, "agent")
             if condition.has_skills and agent.kind is AgentKind.MODEL:
-                model, shown = ChatModel(agent.name, agent.settings), play.top_k * _TOKENS_PER_SKILL
+                model, shown = (
+                    ChatModel(agent.name, agent.settings),
+                    (play.top_k or 5) * _TOKENS_PER_SKILL,
+                )
                 likely, most = (_priced(model, shown, 0, n) for n in (steps * 2 // 3, steps))
                 yield _Item(Role.EVALUATION, likely, most)
 

@@ -13,6 +13,7 @@ from envharness.core.records import Record
 from envharness.core.text import printable
 from envharness.layers.spec import EnvSpec, TaskId
 from envharness.models.settings import ModelSettings
+from envharness.workspace.settings import WrittenWorkspace
 
 PROTOCOL_VERSION = 1
 OWN_MODEL, RULES, SEARCH = "self", "rules", "search"
@@ -95,7 +96,8 @@ class Play(Record):
     """Keywords of `run` for evaluation. A field added here can be set for all arms, or for one."""
 
     max_steps: int | None = Field(default=None, ge=1)
-    top_k: int = Field(default=5, ge=1, le=100)
+    workspace: WrittenWorkspace | None = None
+    top_k: int | None = Field(default=None, ge=1, le=100)
     mmr_lambda: float = Field(default=0.5, ge=0, le=1)
 
 

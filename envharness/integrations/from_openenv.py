@@ -176,7 +176,7 @@ class RemoteEnv(Env):
 
 def _as_tool(schema: dict[str, Any]) -> Tool:
     properties = {k: v for k, v in schema.get("properties", {}).items() if k != "metadata"}
-    kept = {key: schema[key] for key in ("required", "$defs") if key in schema}
+    kept: dict[str, Any] = {key: schema[key] for key in ("required", "$defs") if key in schema}
     parameters = {"type": "object", "properties": properties, **kept}
     return Tool(name=_TOOL, description=schema.get("description", ""), parameters=parameters)
 

@@ -26,7 +26,7 @@ from envharness.layers.link import Link
 from envharness.layers.rules import Rules
 from envharness.layers.setup import Setup
 from envharness.workspace.layer import Workspace
-from envharness.workspace.settings import WorkspaceSpec
+from envharness.workspace.settings import WrittenWorkspace
 
 STACK_VERSION = 1
 MAX_LAYERS = 64
@@ -43,10 +43,6 @@ def _written_action(action: Action) -> Any:
 
 def _env_by_name(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
-
-
-def _workspace_by_mode(value: Any) -> Any:
-    return {"mode": value} if isinstance(value, str) or value is False else value
 
 
 TaskId = Annotated[str, BeforeValidator(_number_as_text)]
@@ -142,7 +138,7 @@ class LayerSpec(Record):
     setup: list[WrittenAction] | None = None
     rules: RulesSpec | None = None
     link: LinkSpec | None = None
-    workspace: Annotated[WorkspaceSpec, BeforeValidator(_workspace_by_mode)] | None = None
+    workspace: WrittenWorkspace | None = None
 
     @model_validator(mode="after")
     def _is_one_layer(self) -> Self:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from envharness.core.env import Env
 from envharness.core.errors import InputError, unknown
+from envharness.core.protocols import HasCases
 from envharness.core.seeds import derive_seed
 
 
@@ -32,4 +33,8 @@ def choose_tasks(env: Env, tasks: int | Sequence[str] | None, seed: int) -> list
     for task in rng.sample(sorted(known), len(known)):
         by_type[env.task_type(task)].append(task)
     in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_type.values()))
-    return [task for task in in_turn if task is not None][:tasks]
+    ordered = [task for task in in_turn if task is not None]
+    if isinstance(base := env.unwrapped, HasCases):  # A problem's cases stay together.
+        cases, offered = (case for task in ordered for case in base.cases(task)), set(known)
+        ordered = list(dict.fromkeys(case for case in cases if case in offered))
+    return ordered[:tasks]

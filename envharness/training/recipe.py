@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from envharness.agents.baselines import Manner
 from envharness.agents.card import CARD, FINAL, Card, find_model, read_card
@@ -14,7 +14,7 @@ from envharness.core.documents import read_document, validated, write_document
 from envharness.core.errors import InputError, unknown
 from envharness.core.records import Record
 from envharness.training.reward import Reward, Weight
-from envharness.workspace.settings import Mode, WorkspaceSpec
+from envharness.workspace.settings import Mode, WorkspaceSpec, WrittenWorkspace
 
 RECIPE_VERSION = 1
 RECIPE = "recipe.yaml"
@@ -88,18 +88,12 @@ class Grpo(Optimising):
     reward: Reward = Field(default_factory=Reward)
 
 
-def _by_mode(value: Any) -> Any:
-    return {"mode": value} if isinstance(value, str) or value is False else value
-
-
 class TrainingRecipe(Record):
     model: str | None = None
     """A folder, or a name on the Hub. None: `scratch`."""
     scratch: Scratch = Field(default_factory=Scratch)
     prompt: PromptStyle = Field(default_factory=PromptStyle)
-    workspace: Annotated[WorkspaceSpec, BeforeValidator(_by_mode)] = Field(
-        default_factory=WorkspaceSpec
-    )
+    workspace: WrittenWorkspace = Field(default_factory=WorkspaceSpec)
     constrain: bool = False
     max_steps: Count | None = None
     teacher: Teaching = Field(default_factory=Teaching)

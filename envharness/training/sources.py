@@ -12,7 +12,7 @@ from envharness.core.errors import InputError
 from envharness.rollouts.lineups import line_up, stacks_to_play
 from envharness.training.mixture import Lane
 
-Stacks = Sequence[str | Path] | Mapping[str | Path, float]
+Stacks = Sequence[str | Path] | Mapping[str, float] | Mapping[Path, float]
 """Files, folders or rigs. Each weighs 1, as the env does, unless it is mapped to its weight."""
 
 
@@ -38,7 +38,9 @@ def sources_of(
     if env is None and (split or options or tasks):
         raise InputError("--split, --option and --tasks go with an env's name. Name one.")
     named = [stacks] if isinstance(stacks, str | Path) else stacks
-    weights = dict(named) if isinstance(named, Mapping) else dict.fromkeys(named, 1.0)
+    weights: Mapping[Any, float] = (
+        named if isinstance(named, Mapping) else dict.fromkeys(named, 1.0)
+    )
     if bad := [name for name, weight in weights.items() if not 0 < weight < math.inf]:
         raise InputError(f"The weight of {bad[0]} must be a number above 0.")
     wanted: list[tuple[dict[str, Any], float]] = [({"stack": s}, w) for s, w in weights.items()]

@@ -12,6 +12,7 @@ from envharness.core.registry import import_module
 from envharness.core.text import counted
 from envharness.experiments.estimate import estimate_plan
 from envharness.experiments.ledger import Ledger, Stopped
+from envharness.experiments.metrics import with_metrics
 from envharness.experiments.plan import Condition, Plan, folder_name, make_plan
 from envharness.experiments.protocol import Protocol, read_protocol
 from envharness.experiments.results import ArmResult, Comparison, ExperimentResult, TrainedArm
@@ -137,7 +138,7 @@ def _carried_out(stages: Stages, result: ExperimentResult) -> ExperimentResult:
     ]
     found = {
         "training": trained,
-        "arms": arms,
+        "arms": with_metrics(arms, plan.evaluations),
         "comparisons": comparisons,
         "usage": stages.ledger.usage(),
         "caveats": [*result.caveats, *_caveats_of_play(trained, arms)],

@@ -13,12 +13,12 @@ from envharness.core.documents import validated
 from envharness.core.errors import InputError
 from envharness.models.chat import ChatModel
 from envharness.workspace.consolidation import consolidate
-from envharness.workspace.settings import Mode, WorkspaceSettings
+from envharness.workspace.settings import Mode, WorkspaceSettings, WorkspaceSpec
 
 
 def with_workspace(
     agent: AgentSpec,
-    workspace: str | Mapping[str, Any] | None,
+    workspace: str | Mapping[str, Any] | WorkspaceSpec | None,
     bank: str | Path | None,
     learn: bool,
     top_k: int | None,
@@ -28,6 +28,8 @@ def with_workspace(
         if learn:
             raise InputError("Only a workspace learns. Add --workspace inline, or drop --learn.")
         return agent
+    if isinstance(workspace, WorkspaceSpec):
+        workspace = workspace.model_dump(exclude_unset=True)
     asked = {"mode": workspace} if isinstance(workspace, str) else dict(workspace or {})
     flags = {"bank": bank and str(bank), "learn": learn or None, "top_k": top_k}
     given = {**dict(agent.workspace or ()), "model_settings": agent.settings, **asked}

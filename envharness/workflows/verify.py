@@ -66,7 +66,7 @@ def verify(
         if difference := first_difference(played, without_workspace(again)[0]):
             step = numbers[difference.step - 1] if difference.step else 0
             differences.append(
-                Mismatch(episode=episode.id, **difference._asdict() | {"step": step})
+                Mismatch(episode=episode.id, **difference._replace(step=step)._asdict())
             )
         progress("Replaying", replayed := replayed + 1, total)
     if not replayed:

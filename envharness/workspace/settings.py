@@ -54,6 +54,14 @@ class WorkspaceSpec(Record):
         return self.model_dump(mode="json", include=set(WorkspaceSpec.model_fields))
 
 
+def _by_mode(value: Any) -> Any:
+    return {"mode": value} if isinstance(value, str) or value is False else value
+
+
+WrittenWorkspace = Annotated[WorkspaceSpec, BeforeValidator(_by_mode)]
+"""Its settings, or only its mode."""
+
+
 class WorkspaceSettings(WorkspaceSpec):
     learn: bool = False
     """Write to the bank. Otherwise it is frozen."""

@@ -15,7 +15,6 @@ from envharness.training.examples import examples
 from envharness.training.recipe import read_recipe
 from envharness.workspace.settings import WorkspaceSettings
 from envharness.workspace.views import meta_actions, without_workspace
-from tests.conftest import LOCAL_MODEL
 from tests.toys import Script
 from tests.training.support import DRILL_SETTINGS, ONE_THREAD, Drill, largest_difference, launcher
 
@@ -51,7 +50,7 @@ def test_reward_rises_on_real_games(alfworld_data, tmp_path):
     assert grpo.last["meta_actions"] < grpo.first["meta_actions"] / 2
 
 
-def test_a_pretrained_model_takes_real_updates_through_lora(model_server, tmp_path):
+def test_a_pretrained_model_takes_real_updates_through_lora(local_model, tmp_path):
     settings = {
         "max_steps": 2,
         "prompt.compact": True,
@@ -69,7 +68,7 @@ def test_a_pretrained_model_takes_real_updates_through_lora(model_server, tmp_pa
         "grpo.minibatches": 1,
     }
     grpo = eh.train_grpo("drill", model=sft.model, out=tmp_path / "grpo", settings=settings)
-    assert read_recipe("smollm2").model == LOCAL_MODEL and sft.parameters > 1e8
+    assert read_recipe("smollm2").model == local_model and sft.parameters > 1e8
     assert (tmp_path / "grpo/checkpoints/step-0000001/adapter_config.json").is_file()
     assert 0 < largest_difference(sft.model, grpo.model) < 0.01
 

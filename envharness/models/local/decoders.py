@@ -40,6 +40,7 @@ class PaddedDecoder:
         self._model = model
         self._rows: dict[Hashable, tuple[int, list[int]]] = {}
         self._cache: Any = None
+        self._mask: Any = None
 
     def logits(self, sequences: Sequences) -> torch.Tensor:
         device = self._model.device
@@ -67,7 +68,7 @@ class PaddedDecoder:
             logits_to_keep=1,
         )
         self._cache = output.cache
-        return output.logits[rows, -1]  # type: ignore[no-any-return]
+        return output.logits[rows, -1]
 
     def forget(self, key: Hashable) -> None:
         self._rows.pop(key, None)
@@ -122,7 +123,7 @@ class RaggedDecoder:
             logits_to_keep=torch.tensor(list(ends)) - 1,
             ragged_chunks=chunks,
         )
-        return output.logits[0]  # type: ignore[no-any-return]
+        return output.logits[0]
 
     def forget(self, key: Hashable) -> None:
         self._pasts.pop(key, None)
@@ -192,4 +193,4 @@ def _takes_ragged_batches(model: Any) -> bool:
     except Exception:
         return False
     wanted = torch.stack([model(torch.tensor([ids])).logits[0, -1] for ids in probe.values()])
-    return torch.allclose(found, wanted, atol=1e-3, rtol=1e-3)
+    return bool(torch.allclose(found, wanted, atol=1e-3, rtol=1e-3))

@@ -18,7 +18,7 @@ _PLAIN_TEMPLATE = (
 )
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+transformers.logging.disable_progress_bar()
 
 
 def best_device() -> torch.device:
@@ -26,7 +26,7 @@ def best_device() -> torch.device:
 
 
 def uses_bf16() -> bool:
-    return torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
 
 
 def load_tokenizer(name: str) -> Any:

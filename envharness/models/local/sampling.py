@@ -66,7 +66,7 @@ class _Draft:
         length = len(self.sample.tokens)
         if self._choices and any(len(choice) == length for choice in self._choices):
             self._choices = None
-        self.allowed: Allowed = self._choices and sorted({c[length] for c in self._choices})  # type: ignore[assignment]
+        self.allowed: Allowed = sorted({c[length] for c in self._choices or ()}) or None
         is_too_long = length >= self.request.max_tokens and not self._choices
         self.is_done = self.sample.tokens[-1:] == [self._end] or is_too_long
 
