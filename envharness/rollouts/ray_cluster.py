@@ -119,7 +119,7 @@ def kept_to_loopback() -> Iterator[None]:
 @contextlib.contextmanager
 def _own_token() -> Iterator[None]:
     """So that no other user of this machine can run code on the cluster. It is never stored."""
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     def reload() -> None:
         Config.initialize("")
@@ -167,7 +167,8 @@ def _start(cpus: int | None, folder: str) -> None:
         )
     except Exception as error:
         raise EnvHarnessError(
-            f"Ray could not start ({shortened(describe(error), 300)}). Use --executor local."
+            f"Ray could not start ({shortened(describe(error), 300)}). It allows itself 30 "
+            "seconds, so on a busy machine repeat the command, or use --executor local."
         ) from error
 
 

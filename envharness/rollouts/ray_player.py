@@ -1,6 +1,6 @@
 """A player whose episodes are played by whichever Ray worker is free."""
 
-import atexit
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -48,19 +48,14 @@ class RayPlayer:
         """The workers are Ray's."""
 
 
-@functools.cache
-def _player() -> Player:
-    atexit.register((player := Player()).close)
-    return player
-
-
 def _play_all(sent: list[tuple[Any, ...]]) -> tuple[list[Played], Failure | None]:
-    """On a worker. The episodes before a failure are worth keeping."""
+    """On a worker. Ray may end an idle one without notice, so no stack stays open afterwards."""
     played = []
     try:
-        for name, world, agent, *rest in sent:
-            job = Job(name, _world(world), Parcel(agent.open(), agent.key), *rest)
-            played.append(_player().play(job))
+        with contextlib.closing(Player()) as player:
+            for name, world, agent, *rest in sent:
+                job = Job(name, _world(world), Parcel(agent.open(), agent.key), *rest)
+                played.append(player.play(job))
     except Exception as error:
         return played, Failure.of(error)
     return played, None

@@ -42,7 +42,7 @@ class Failure(NamedTuple):
 
     @staticmethod
     def of(error: Exception) -> "Failure":
-        node = f"{socket.gethostname()} ({ray.util.get_node_ip_address()})"
+        node = socket.gethostname()
         return Failure(isinstance(error, InputError), without_secrets(describe(error)), node)
 
 
@@ -50,7 +50,7 @@ class Cluster:
     """Safe to share between threads."""
 
     def __init__(self, is_private: bool, workers: int | None) -> None:
-        resources = ray.cluster_resources()  # type: ignore[no-untyped-call]
+        resources = ray.cluster_resources()
         self.workers = workers or int(resources.get("CPU", 0))
         self.gpus = int(resources.get("GPU", 0))
         if not self.workers:
@@ -140,8 +140,8 @@ def _outcome(task: Any) -> Any:
 @functools.cache
 def _remote(gpus: float) -> Any:
     # With a GPU, Ray would by default end the worker after each task, and with it the model.
-    options = {"max_retries": TRIES - 1, "max_calls": 0, "enable_task_events": False}
-    return ray.remote(num_cpus=1, num_gpus=gpus, **options)(_work)
+    options: dict[str, Any] = {"num_gpus": gpus, "max_calls": 0, "enable_task_events": False}
+    return ray.remote(num_cpus=1, max_retries=TRIES - 1, **options)(_work)
 
 
 def _work(code: str | None, site: Cargo[Site], work: Callable[..., Any], args: Any) -> Any:
