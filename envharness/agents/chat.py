@@ -37,7 +37,8 @@ class ChatAgent:
         completion = self._model.complete(self._messages(), tools=observation.tools)
         action, message = self._read(completion, observation)
         self._replies.append(message)
-        return Reply(action=action, text=completion.text, usage=completion.usage)
+        thought = completion.reasoning and f"<think>{completion.reasoning}</think>"
+        return Reply(action=action, text=thought + completion.text, usage=completion.usage)
 
     def _messages(self) -> list[Message]:
         uses_tools = bool(self._seen[0].tools)

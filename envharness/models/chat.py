@@ -25,6 +25,8 @@ class Completion(Record):
     tool_calls: list[ToolCall]
     usage: Usage
     cut_off: bool
+    reasoning: str = ""
+    """What litellm has taken out of `text`, or the provider has sent beside it."""
 
 
 class Model(Protocol):
@@ -83,7 +85,10 @@ class ChatModel(HostedModel):
                     "(finish_reason: length), perhaps on reasoning. Raise --max-reply-tokens."
                 )
             raise ProviderError(f"{self.name} returned {cause}", usage, was_reply=True)
-        return Completion(text=text, tool_calls=calls, usage=usage, cut_off=cut_off)
+        reasoning = getattr(choice.message, "reasoning_content", None) or ""
+        return Completion(
+            text=text, tool_calls=calls, usage=usage, cut_off=cut_off, reasoning=reasoning
+        )
 
     def _usage(self, request: dict[str, Any], response: Any) -> Usage:
         counted = getattr(response, "usage", None)

@@ -142,6 +142,8 @@ def train_sft(
     def teach() -> tuple[list[Lessons], list[str]]:
         if bank and plan.workspace.bank and not bank.exists():
             database.copy(Path(plan.workspace.bank), bank)
+        if bank:
+            database.create(bank)
         how = {"concurrency": concurrency, "max_cost": max_cost, "retry_errors": True}
         lessons = [
             teaching.by_playing(n, source, player, **how) for n, source in enumerate(sources)
