@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from accelerate import Accelerator
@@ -29,12 +30,20 @@ from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
 from envharness.workspace.consolidation import consolidate
 
+if TYPE_CHECKING:
+    from envharness.rollouts.ray_tasks import Cluster
+
 
 class GrpoRun:
     """Starts from `recipe.model` and its bank, or from the latest checkpoint in `out`."""
 
     def __init__(
-        self, recipe: TrainingRecipe, out: Path, seed: int, consolidator: Model | None = None
+        self,
+        recipe: TrainingRecipe,
+        out: Path,
+        seed: int,
+        consolidator: Model | None = None,
+        cluster: "Cluster | None" = None,
     ) -> None:
         assert recipe.model
         self._recipe, self._out, self._seed, self._consolidator = recipe, out, seed, consolidator
@@ -58,6 +67,11 @@ class GrpoRun:
             recipe.max_steps,
             settings.generation_batch,
         )
+        self._play = self._policy.roll_out
+        if cluster:
+            from envharness.training.ray_rollouts import RayPolicy
+
+            self._play = RayPolicy(self._policy, cluster).roll_out
 
     def _restore_bank(self, checkpoint: Path | None) -> None:
         if self._bank and self._accelerator.is_main_process:
@@ -119,7 +133,7 @@ class GrpoRun:
             lanes, settings.tasks_per_update, settings.group, self._seed, self.finished
         )
         mine = range(accelerator.process_index, len(draws), accelerator.num_processes)
-        played = self._policy.roll_out([draws[number] for number in mine])
+        played = self._play([draws[number] for number in mine])
         numbered = dict(gather_object(list(zip(mine, played, strict=True))))
         return [numbered[number] for number in range(len(draws))]
 

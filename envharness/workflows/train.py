@@ -19,6 +19,7 @@ from envharness.core.records import Record, Usage
 from envharness.dumps.reading import Dump
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
+from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.folder import claimed
 from envharness.training.examples import export as export_examples
 from envharness.training.metrics import means, read_updates
@@ -200,6 +201,9 @@ def train_grpo(
     consolidator: str | None = None,
     seed: int = 0,
     model_settings: ModelSettings | None = None,
+    executor: str = "local",
+    ray_address: str | None = None,
+    workers: int | None = None,
     progress: Progress = no_progress,
 ) -> GrpoResult:
     """Train `model` by GRPO. The same call resumes it, and one with more updates goes on.
@@ -208,6 +212,9 @@ def train_grpo(
     """
     if env is None and not stacks:
         raise InputError("Name an env to train on, or give --stack.")
+    placement = Placement(workers, executor=executor, ray_address=ray_address)
+    if executor == "local" and not placement.is_in_process:
+        raise InputError("In training, --workers counts Ray's workers. Add --executor ray.")
     need_trainer()
     out, plan = Path(out), recipe_for(str(model), recipe, settings)
     sources = sources_of(env, stacks, split, options, tasks, seed, AgentSpec.parse("random"))
@@ -224,8 +231,8 @@ def train_grpo(
     from envharness.training.grpo import GrpoRun
 
     sft.check_loads(plan.model or "")
-    with _claimed(out, config):
-        training = GrpoRun(plan, out.resolve(), seed, editor)
+    with Executor(placement) as pool, _claimed(out, config):
+        training = GrpoRun(plan, out.resolve(), seed, editor, pool.cluster)
         training.train([lane for s in sources for lane in s.lanes], plan.grpo.updates, progress)
         processes.on_the_first(lambda: checkpoints.save_final(out, plan))
         updates = read_updates(out)
