@@ -12,12 +12,16 @@ from envharness.core.templates import render
 from envharness.core.text import shortened
 from envharness.models.chat import Model
 from envharness.models.structured import ask
-from envharness.workspace.verbs import MAX_ARGUMENT, guide, written
-from envharness.workspace.views import answered_verb, unadorned
+from envharness.workspace.verbs import MAX_ARGUMENT, VERBS, guide, written
+from envharness.workspace.views import unadorned
 
-CHANCE = 0.85
-"""How often the rules take an opportunity. Below 1, so that a student sees both ways."""
+_HABIT = (0.8, 0.2)
+"""The beta distribution of how often, in one episode, the rules take a verb's opportunities.
+
+So a student also sees whole episodes played without each verb, and can later choose.
+"""
 _STEPS_BEFORE_A_REVIEW = 6
+_LONGEST_SUBGOAL = 200
 _STEPS_SHOWN_TO_A_MODEL = 30
 
 Calls = list[tuple[str, str]]
@@ -31,8 +35,9 @@ class Coach(Protocol):
 class RuleCoach:
     """Notes each lesson. At a new subgoal it tracks and commits, and recalls if it must search."""
 
-    def __init__(self, parser: BeliefParser, seed: int, chance: float = CHANCE) -> None:
-        self._parser, self._rng, self._chance = parser, random.Random(seed), chance
+    def __init__(self, parser: BeliefParser, seed: int) -> None:
+        self._parser, self._rng = parser, random.Random(seed)
+        self._chances = {verb: self._rng.betavariate(*_HABIT) for verb in VERBS}
         self._subgoal = ""
         self._noted: set[str] = set()
         self._steps = 0
@@ -43,7 +48,8 @@ class RuleCoach:
         calls = [("note", lesson) for lesson in lessons if lesson not in self._noted]
         self._noted.update(lesson for _, lesson in calls)
         parsed = self._parser.next_subgoal()
-        subgoal = parsed or shortened(" ".join(observation.goal.replace(";", ",").split()), 200)
+        goal = " ".join(observation.goal.replace(";", ",").split())
+        subgoal = parsed or (goal if 0 < len(goal) <= _LONGEST_SUBGOAL else "do the task")
         named = (parsed or "").partition(" in ")[0].split()
         track = ("track", f"where is {named[-1]}" if named else "")
         self._steps += 1
@@ -54,7 +60,7 @@ class RuleCoach:
                 calls.append(("recall", subgoal))
         elif self._steps % _STEPS_BEFORE_A_REVIEW == 0:
             calls.append(track)
-        return [call for call in calls if self._rng.random() < self._chance], Usage()
+        return [call for call in calls if self._rng.random() < self._chances[call[0]]], Usage()
 
 
 class _Call(Record):
@@ -91,14 +97,16 @@ class CoachedAgent:
         self._agent, self._coach = agent, coach
         self._last: Action | None = None
         self._calls: Calls = []
+        self._has_asked = False
 
     def act(self, observation: Observation) -> Any:
         usage = None
-        if not answered_verb(observation):
+        if not self._has_asked:
             self._own = unadorned(observation)
             calls, usage = self._coach.advise(self._last, self._own)
             offered = observation.workspace.verbs if observation.workspace else []
             self._calls = [call for call in calls if call[0] in offered]
+        self._has_asked = bool(self._calls)
         answer: Any = (
             written(*self._calls.pop(0), observation) if self._calls else self._act_on_the_env()
         )

@@ -51,6 +51,7 @@ class Conversation:
         self._opening: Observation | None = None
 
     def see(self, observation: Observation) -> None:
+        self.observation = observation
         if begins_task(self._opening, observation):
             self._opening, self._system = observation, self._system_message(observation)
             self._chat: list[Message] = []

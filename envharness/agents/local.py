@@ -23,37 +23,43 @@ def prompt_ids(conversation: Conversation, tokenizer: ChatTokenizer) -> list[int
     return ids
 
 
+def request_for(
+    conversation: Conversation, card: Card, tokenizer: ChatTokenizer, rng: random.Random
+) -> Request:
+    choices = _choices(conversation, tokenizer) if card.constrain else None
+    prompt = prompt_ids(conversation, tokenizer)
+    return Request(conversation, prompt, rng, card.prompt.max_reply_tokens, choices)
+
+
+def _choices(conversation: Conversation, tokenizer: ChatTokenizer) -> list[tuple[int, ...]] | None:
+    """Everything that the observation offers. Arguments are left free."""
+    style, observation = conversation.style, conversation.observation
+    if not (observation.commands or observation.tools):
+        return None
+    starts = [tool.name for tool in observation.tools]
+    if observation.workspace and not starts:
+        starts = [f"{verb} [" for verb in observation.workspace.verbs]
+    return [
+        *(tokenizer.reply(style.reply_for(command)) for command in observation.commands or ()),
+        *(tokenizer.start(style.reply_start(start)) for start in starts),
+    ]
+
+
 class Speaker:
     """One episode's side of the talk with a sampler, which may serve many speakers at once."""
 
     def __init__(self, card: Card, tokenizer: ChatTokenizer, seed: int) -> None:
         self._card, self._tokenizer, self._rng = card, tokenizer, random.Random(seed)
-        self._conversation = Conversation(card.prompt)
+        self.conversation = Conversation(card.prompt)
 
     def request(self, observation: Observation) -> Request:
-        self._observation = observation
-        self._conversation.see(observation)
-        prompt = prompt_ids(self._conversation, self._tokenizer)
-        choices = self._choices(observation) if self._card.constrain else None
-        return Request(self, prompt, self._rng, self._card.prompt.max_reply_tokens, choices)
-
-    def _choices(self, observation: Observation) -> list[tuple[int, ...]] | None:
-        """Everything that the observation offers. Arguments are left free."""
-        if not (observation.commands or observation.tools):
-            return None
-        style, tokenizer = self._card.prompt, self._tokenizer
-        starts = [tool.name for tool in observation.tools]
-        if observation.workspace and not starts:
-            starts = [f"{verb} [" for verb in observation.workspace.verbs]
-        return [
-            *(tokenizer.reply(style.reply_for(command)) for command in observation.commands or ()),
-            *(tokenizer.start(style.reply_start(start)) for start in starts),
-        ]
+        self.conversation.see(observation)
+        return request_for(self.conversation, self._card, self._tokenizer, self._rng)
 
     def reply(self, sample: Sample) -> Reply:
         text = self._tokenizer.text(sample.tokens)
-        action = self._card.prompt.action_in(text, self._observation)
-        self._conversation.say(text, action)
+        action = self._card.prompt.action_in(text, self.conversation.observation)
+        self.conversation.say(text, action)
         usage = Usage(input_tokens=len(sample.prompt), output_tokens=len(sample.tokens))
         return Reply(
             action=action, text=text, usage=usage, token_ids=sample.tokens, logprobs=sample.logprobs
@@ -87,4 +93,4 @@ class LocalAgent:
 
     def __del__(self) -> None:
         if speaker := vars(self).get("_speaker"):
-            self._sampler.forget(speaker)
+            self._sampler.forget(speaker.conversation)

@@ -30,6 +30,7 @@ _EXPERIENCE_SCHEMA = (
     "CREATE TABLE tallies (subject TEXT, state TEXT, n INTEGER, UNIQUE (subject, state))",
     "CREATE TABLE outcomes (task_type TEXT PRIMARY KEY, episodes INTEGER, wins INTEGER)",
     "CREATE TABLE help (id TEXT PRIMARY KEY, recalls INTEGER, wins INTEGER, expected REAL)",
+    "CREATE TABLE barred (title TEXT PRIMARY KEY)",
     "CREATE TABLE learnt (id TEXT PRIMARY KEY)",
     "CREATE TABLE renamed (id TEXT PRIMARY KEY, now TEXT NOT NULL)",
 )

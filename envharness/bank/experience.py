@@ -3,14 +3,14 @@
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field
 
 from envharness.bank import database
-from envharness.bank.edits import Change, Edit, Entry, Help, changes_of
+from envharness.bank.edits import Change, Edit, Entry, Help, changes_of, title_key
 from envharness.bank.records import Skill, Source
 from envharness.core.records import Record
 from envharness.core.secrets import scrubbed, without_secrets
@@ -41,6 +41,8 @@ class Backlog:
     entries: dict[str, Entry]
     tallies: Mapping[str, Counter[str]]
     """How often each lesson's subject has had each state, in `traces` too."""
+    barred: Collection[str] = ()
+    """The titles of entries that were deleted for doing harm, which rules do not write again."""
 
 
 class ExperienceStore:
@@ -82,7 +84,8 @@ class ExperienceStore:
             tallies: dict[str, Counter[str]] = defaultdict(Counter)
             for subject, state, count in tables.execute("SELECT * FROM tallies ORDER BY rowid"):
                 tallies[subject][state] = count
-            return Backlog(traces, _entries(tables), tallies)
+            barred = {title for (title,) in tables.execute("SELECT title FROM barred")}
+            return Backlog(traces, _entries(tables), tallies, barred)
 
     def apply(
         self, backlog: Backlog, edits: Sequence[Edit], source: Source, capacity: int = CAPACITY
@@ -97,6 +100,9 @@ class ExperienceStore:
             if not waiting >= backlog.traces.keys() or entries.keys() != backlog.entries.keys():
                 return None
             for change in changes_of(edits, entries):
+                if change.new is None and (gone := entries[change.old[0]]).help.harms:
+                    title = title_key(gone.skill.title)
+                    tables.execute("INSERT OR IGNORE INTO barred VALUES (?)", (title,))
                 _make(tables, change, source)
             tables.executemany("DELETE FROM traces WHERE id = ?", [(k,) for k in backlog.traces])
             entries = _entries(tables)

@@ -39,7 +39,7 @@ _RECIPES = "tiny, smollm2, qwen3-8b, or a file."
 def sft(
     out: flag.Out,
     env: Env = None,
-    recipe: Annotated[str, Option(help=_RECIPES)] = "tiny",
+    recipe: Annotated[str | None, Option(help=f"{_RECIPES} Default: tiny.")] = None,
     model: Annotated[
         str | None, Option(help="The model to start from. Default: the recipe's.")
     ] = None,
@@ -218,6 +218,7 @@ def _grpo_summary(result: "GrpoResult") -> list[str]:
             for name, form in rows.items()
             if result.first and result.last
         ),
+        *[f"The consolidator cost ${result.usage.cost:.2f}."] * bool(result.usage.cost),
         f"Plots: {', '.join(result.plots)}",
         *(f"Note: {caveat}" for caveat in result.caveats),
         f"Next: envrigger run ENV --agent {shlex.quote('hf:' + result.model)} --out DIR",

@@ -125,6 +125,12 @@ class Env(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def is_free(step: Step) -> bool:
+    """Only a Workspace's answer can be: Rules may write in `info`, but cannot forge one."""
+    view = step.observation.workspace
+    return bool(view and view.answers and step.info.get(FREE_STEP) is True)
+
+
 def state_reader(env: Env) -> Callable[[], dict[str, Any]]:
     """`env.state`. An attribute of that name may hold answers, so Rules never get it."""
     if callable(read := env.state):

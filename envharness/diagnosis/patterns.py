@@ -8,6 +8,7 @@ from envharness.core.records import Episode, Evidence, Finding, Outcome
 from envharness.diagnosis.contrast import MIN_EPISODES, Contrast, Population, quote
 from envharness.diagnosis.detectors import verb
 from envharness.layers.catalog import exercising
+from envharness.workspace.views import without_workspace
 
 MAX_PATTERNS_TRACKED = 20_000
 MAX_PATTERNS_SHOWN = 3
@@ -91,9 +92,10 @@ class PatternMiner:
 
 def _patterns(episode: Episode) -> dict[Pattern, int]:
     """Each run of one to three kinds of action, and the step at which it first starts."""
+    episode, numbers = without_workspace(episode)
     kinds = [verb(turn.action) + _FAILED * turn.refused for turn in episode.turns]
     # Backwards, so that the earliest start is the one that stays.
-    backwards, steps = kinds[::-1], range(len(kinds), 0, -1)
+    backwards, steps = kinds[::-1], numbers[::-1]
     first: dict[Pattern, int] = dict(zip(zip(backwards, strict=True), steps, strict=True))
     first.update(zip(zip(backwards[1:], backwards, strict=False), steps[1:], strict=True))
     triples = zip(backwards[2:], backwards[1:], backwards, strict=False)

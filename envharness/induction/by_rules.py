@@ -10,6 +10,7 @@ from envharness.bank.records import MAX_TITLE, Method, Skill, Source
 from envharness.core.records import Episode, Finding, Outcome, Turn
 from envharness.core.text import shortened
 from envharness.diagnosis.ranking import Diagnoser
+from envharness.workspace.views import without_workspace
 
 _EPISODES_CITED = 10
 _GOALS_QUOTED = 2
@@ -74,7 +75,7 @@ class _Habits:
 def induce_by_rules(episodes: Iterable[Episode]) -> list[Skill]:
     """Best first. Symptoms, the env's faults and causes that explain no failure give none."""
     diagnoser, habits = Diagnoser(), _Habits()
-    for episode in episodes:
+    for episode, _ in map(without_workspace, episodes):
         habits.add(episode, diagnoser.add(episode))
     findings = [f for f in diagnoser.findings() if f.blame == "agent" and f.episodes]
     causes = [f for f in findings if f.kind == "cause" and f.explains >= 0.5]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from envharness.core.adapter import as_env
-from envharness.core.env import Env, Layer
+from envharness.core.env import Env, Layer, is_free
 from envharness.core.records import Action, Intervention, Observation, Score, Step
 from envharness.core.seeds import derive_seed
 
@@ -57,6 +57,8 @@ class Link(Layer):
     def step(self, action: Action | str) -> Step:
         self._handoff = None
         step = self.inner.step(action)
+        if is_free(step):
+            return step
         part_is_out = self._spend() and not step.terminated
         may_continue = self._first_score is None and self._steps < self.max_steps
         if may_continue and (step.terminated or step.truncated or part_is_out):
@@ -70,7 +72,9 @@ class Link(Layer):
         return step
 
     def count_step(self) -> bool:
-        return any([self.inner.count_step(), self._spend(), self._steps >= self.max_steps])
+        part_is_out = any([self.inner.count_step(), self._spend()])
+        may_hand_over = self.keep_going and self._first_score is None  # At the next real step.
+        return (part_is_out and not may_hand_over) or self._steps >= self.max_steps
 
     def _spend(self) -> bool:
         self._steps += 1

@@ -130,6 +130,9 @@ class Rules(Layer):
     def _blocked_step(self, blocked: Blocked) -> Step:
         assert self._unfiltered is not None
         reply: dict[str, Any] = {"text": blocked.reason or self.no_effect_text, "data": {}}
+        if view := self._unfiltered.workspace:  # A Workspace below did not answer this.
+            reply["workspace"] = view.model_copy(update={"answers": ""})
+            reply["text"] += view.panel and f"\n\n{view.panel}"
         return Step(
             observation=self._unfiltered.model_copy(update=reply),
             refused=True,

@@ -18,6 +18,7 @@ from envharness.rigger.records import Attempt, Brief, Proposal, Rate, Reason
 from envharness.rigger.rollouts import Rollouts
 from envharness.rigger.targeting import Aim, check_aim
 from envharness.rollouts.jobs import Parcel, World
+from envharness.workspace.views import without_workspace
 
 _LOST_SEEDS_CHECKED = 5
 _ERRORS_TOLERATED = 8
@@ -78,7 +79,7 @@ class Trial:
             raise _Rejection(Reason.BAD_REPLY, self._proposal.rationale)
         own = self._brief.own_baseline
         wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
-        known = [[turn.action for turn in episode.turns] for episode in wins_first]
+        known = [[turn.action for turn in without_workspace(e)[0].turns] for e in wins_first]
         try:
             result = run_gates(self.spec, [self._brief.task], known)
         except InputError as error:  # Such as a Link to an env whose data is missing.

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from envharness.core.env import FREE_STEP, LAYER_USAGE, Env, check_methods
+from envharness.core.env import LAYER_USAGE, Env, check_methods, is_free
 from envharness.core.errors import EnvHarnessError, InputError, ProviderError, describe
 from envharness.core.protocols import Agent
 from envharness.core.records import (
@@ -55,7 +55,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
             running = "env"
             step = env.step(action)
             observation = step.observation
-            if not (step.info.get(FREE_STEP) is True and len(turns) - spent < limit):
+            if not (is_free(step) and len(turns) - spent < limit):
                 spent += 1
             if isinstance(paid := step.info.get(LAYER_USAGE), Usage):
                 usage += paid

@@ -1,12 +1,13 @@
 """Plays a logged episode again inside a workspace, with a coach if it holds no meta-actions."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from envharness.agents.coach import CoachedAgent, ModelCoach, RuleCoach
 from envharness.core.belief import BeliefParser
 from envharness.core.env import Env
 from envharness.core.protocols import Agent
-from envharness.core.records import Action, Episode, Observation, Reply, Score, Step, Turn
+from envharness.core.records import Action, Episode, Observation, Reply, Score, Step, Tool, Turn
 from envharness.core.seeds import derive_seed
 from envharness.layers.link import HANDOFF_NOTICE
 from envharness.models.chat import Model
@@ -25,6 +26,8 @@ class _LoggedEnv(Env):
     ) -> None:
         assert episode.first
         self._episode, self._turns, self._first = episode, turns, unadorned(episode.first)
+        if not self._first.tools and (tools := _tools_called(turns)):
+            self._first = self._first.model_copy(update={"tools": tools})
         self.belief_parser = parser
         self.max_steps = len(episode.turns) * (len(VERBS) + 2) + 1000
 
@@ -48,6 +51,21 @@ class _LoggedEnv(Env):
 
     def task_type(self, task: str) -> str:
         return self._episode.task_type
+
+
+def _tools_called(turns: Sequence[Turn]) -> list[Tool]:
+    """Most logs do not list the tools that their agent was shown. These are the ones it used."""
+    if not any(turn.action.args for turn in turns):
+        return []
+    keys: dict[str, dict[str, Any]] = {}
+    for action in (
+        turn.action for turn in turns if turn.action.args or " " not in turn.action.text
+    ):
+        keys.setdefault(action.name, {}).update({key: {} for key in action.args})
+    return [
+        Tool(name=name, parameters={"type": "object", "properties": keys[name]})
+        for name in sorted(filter(None, keys))
+    ]
 
 
 class _LoggedAgent:

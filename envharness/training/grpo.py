@@ -17,6 +17,7 @@ from envharness.bank import database
 from envharness.bank.experience import ExperienceStore
 from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
+from envharness.core.records import Usage
 from envharness.models.chat import Model
 from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
 from envharness.models.local.tokens import ChatTokenizer
@@ -75,8 +76,8 @@ class GrpoRun:
 
     def _restore_bank(self, checkpoint: Path | None) -> None:
         if self._bank and self._accelerator.is_main_process:
-            for stale in self._out.glob(f"{BANK}*"):  # With the journal of a killed writer.
-                stale.unlink()
+            for stale in (BANK, f"{BANK}-journal"):
+                (self._out / stale).unlink(missing_ok=True)
             if start := checkpoint / BANK if checkpoint else self._recipe.workspace.bank:
                 database.copy(Path(start), self._bank)
             database.create(self._bank)
@@ -112,7 +113,7 @@ class GrpoRun:
         learning = self._learner.learn(
             [[replace(row, advantage=a) for row in r.rows] for r, a in weighed if a is not None]
         )
-        self._keep_experience(rollouts)
+        usage = self._keep_experience(rollouts)
         return Update(
             update=self.finished + 1,
             episodes=[
@@ -122,6 +123,7 @@ class GrpoRun:
             ],
             errors=errors,
             learning=learning,
+            usage=usage,
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
@@ -137,13 +139,15 @@ class GrpoRun:
         numbered = dict(gather_object(list(zip(mine, played, strict=True))))
         return [numbered[number] for number in range(len(draws))]
 
-    def _keep_experience(self, rollouts: Sequence[Rollout]) -> None:
+    def _keep_experience(self, rollouts: Sequence[Rollout]) -> Usage:
         """Between updates, so that a group's episodes all recall the same."""
+        usage = Usage()
         if self._bank and self._accelerator.is_main_process:
             store = ExperienceStore(self._bank)
             store.record([rollout.trace for rollout in rollouts if rollout.trace])
-            consolidate(store, self._consolidator)
+            usage = consolidate(store, self._consolidator).usage
         self._accelerator.wait_for_everyone()
+        return usage
 
     def _save(self) -> None:
         if self._accelerator.is_main_process:

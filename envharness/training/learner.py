@@ -49,7 +49,7 @@ class Learner:
                 module.p = 0.0  # It would train another policy than the one that sampled.
         self.plain = self._frozen_copy(model) if self._is_sharded else model
         if accelerator.device.type == "cuda":
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
         self.model = sharded(model, accelerator) if self._is_sharded else accelerator.prepare(model)
         self.optimiser = torch.optim.AdamW(
             [weight for weight in self.model.parameters() if weight.requires_grad],

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from envharness.core.errors import InputError
 from envharness.core.files import write_text
-from envharness.core.records import Episode, Outcome, Record
+from envharness.core.records import Episode, Outcome, Record, Usage
 from envharness.rollouts.folder import whole_lines
 from envharness.workspace.verbs import VERBS
 from envharness.workspace.views import meta_actions
@@ -58,6 +58,7 @@ class Update(Record):
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)
+    usage: Usage = Field(default_factory=Usage)
     seconds: float
     env_seconds: float
 

@@ -32,6 +32,8 @@ class TokenLosses(NamedTuple):
     kl: torch.Tensor
     clipped: torch.Tensor
     entropy: torch.Tensor
+    drift: torch.Tensor
+    """How far the log-probability is from the sampler's. Before any step, only rounding."""
 
 
 def token_losses(
@@ -52,4 +54,4 @@ def token_losses(
         kl = kl.clamp(min=-_LARGEST_LOG_RATIO)
         kl = (-kl).exp() + kl - 1
     loss = settings.kl * kl - gain - settings.entropy * entropy
-    return TokenLosses(loss, kl, (gain != plain).float(), entropy)
+    return TokenLosses(loss, kl, (gain != plain).float(), entropy, (logprobs - sampled).abs())

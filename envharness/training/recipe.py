@@ -61,7 +61,7 @@ class Sft(Optimising):
     optimiser: Literal["adamw", "muon"] = "adamw"
     epochs: Positive = 4
     batch: Count = 16
-    """Rows to a step, in each process. Turns whose prompts extend each other share a row."""
+    """Rows to a step, over all processes. Turns whose prompts extend each other share a row."""
     micro_batch: Count = 2
     warmup: Share = 0.1
 
@@ -117,6 +117,8 @@ class TrainingRecipe(Record):
     def overridden(self, settings: Mapping[str, Any]) -> "TrainingRecipe":
         """`settings` have dotted keys, such as `grpo.updates`."""
         data = copy.deepcopy(self.model_dump(mode="json"))
+        if "grpo.reward.preset" in settings:  # The dump spells out every weight.
+            data["grpo"]["reward"] = {}
         for path, value in settings.items():
             *parents, key = path.split(".")
             place = data
@@ -133,7 +135,7 @@ def read_recipe(name: str | Path) -> TrainingRecipe:
     """One that we ship, by name, or a file."""
     shipped = {path.stem: path for path in _SHIPPED.glob("*.yaml")}
     path = shipped.get(str(name), Path(name))
-    if not path.is_file():
+    if not (path.is_file() or path.suffix):
         raise unknown("recipe", str(name), [*shipped, "FILE.yaml"])
     data = read_document(path, "recipe", RECIPE_VERSION)
     return validated(TrainingRecipe, {k: v for k, v in data.items() if v is not None}, str(path))

@@ -44,7 +44,7 @@ class Reward(Record):
         if not isinstance(fields, dict) or "preset" not in fields:
             return fields
         if (name := str(fields["preset"])) not in PRESETS:
-            raise unknown("reward preset", name, PRESETS)
+            raise ValueError(str(unknown("reward preset", name, PRESETS)).removesuffix("."))
         return PRESETS[name] | {key: value for key, value in fields.items() if key != "preset"}
 
     def of(self, episode: Episode, max_steps: int, update: int) -> float | None:

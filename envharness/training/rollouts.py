@@ -117,7 +117,7 @@ class Policy:
                 for play, sample in zip(live, samples, strict=True):
                     play.answer(sample)
                     if play.rollout:
-                        sampler.forget(play.speaker)
+                        sampler.forget(play.speaker.conversation)
                 live = [play for play in live if not play.rollout]
 
 

@@ -1,31 +1,36 @@
 """Supervised fine-tuning, with TRL's trainer."""
 
+import functools
 import math
+import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from accelerate import PartialState
 from datasets import Dataset, disable_progress_bars
 from torch.utils.tensorboard import SummaryWriter
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
-from envharness.agents.local import prompt_ids
+from envharness.agents.local import request_for
 from envharness.core.errors import InputError
 from envharness.core.progress import Progress
-from envharness.core.records import Episode
+from envharness.core.records import Episode, Record
 from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
+from envharness.models.local.sampling import as_if_sampled
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
 from envharness.training.examples import examples
+from envharness.training.learner import target_logprobs
 from envharness.training.metrics import TENSORBOARD
 from envharness.training.muon import Muon
 from envharness.training.processes import on_the_first
 from envharness.training.recipe import TrainingRecipe
-from envharness.training.rows import Row, supervised_rows
+from envharness.training.rows import Row, rows_of
 from envharness.training.scratch import new_model, new_tokenizer
 
 _NO_LOSS = -100
@@ -33,12 +38,13 @@ Episodes = Callable[[], Iterable[Episode]]
 """Read afresh for each pass, since they take far more memory than their tokens."""
 
 
-class Fitted(NamedTuple):
+class Fitted(Record):
     parameters: int
     tokens: int
     steps: int
     first_loss: float
     last_loss: float
+    caveats: list[str]
 
 
 def check_loads(model: str) -> None:
@@ -72,21 +78,22 @@ def fit(
     """Resumes from the latest checkpoint in `out`, and leaves the trained model there."""
     model, tokenizer = starting_point(recipe, episodes, seed)
     parameters = model.num_parameters()
-    rows = _rows(episodes(), recipe, ChatTokenizer(tokenizer), progress)
+    rows, longest = _rows(episodes(), recipe, ChatTokenizer(tokenizer), progress)
     model, settings = with_lora(model, recipe.sft.lora), recipe.sft
     is_muon = settings.optimiser == "muon"
     disable_progress_bars()
-    trainer = SFTTrainer(
+    trainer = _Trainer(
         model,
         _config(recipe, out, seed),
-        data_collator=_collate,
-        train_dataset=Dataset.from_list([_labelled(row) for row in rows]),
+        data_collator=functools.partial(_collate, rows),
+        train_dataset=Dataset.from_dict({"row": range(len(rows))}),
         processing_class=tokenizer,
         optimizers=(
             Muon(model, settings.learning_rate, settings.weight_decay) if is_muon else None,
             None,
         ),
     )
+    trainer.masked_rows = rows if recipe.constrain else ()
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Keeper(out, tokenizer, recipe, bank, progress, trainer.accelerator))
     latest = checkpoints.latest_checkpoint(out)
@@ -94,7 +101,23 @@ def fit(
     on_the_first(lambda: checkpoints.save_final(out, recipe))
     losses = [log["loss"] for log in trainer.state.log_history if "loss" in log]
     tokens = sum(len(row.tokens) for row in rows)
-    return Fitted(parameters, tokens, trainer.state.global_step, losses[0], losses[-1])
+    return Fitted(
+        parameters=parameters,
+        tokens=tokens,
+        steps=trainer.state.global_step,
+        first_loss=losses[0],
+        last_loss=losses[-1],
+        caveats=_cut_off(longest, recipe),
+    )
+
+
+def _cut_off(longest: int, recipe: TrainingRecipe) -> list[str]:
+    if longest <= (limit := recipe.prompt.max_reply_tokens):
+        return []
+    return [
+        f"It was taught replies of up to {longest} tokens, but in play it is cut off at {limit}. "
+        f"Train with --set prompt.max_reply_tokens={longest}."
+    ]
 
 
 def _rows(
@@ -102,40 +125,60 @@ def _rows(
     recipe: TrainingRecipe,
     tokenizer: ChatTokenizer,
     progress: Progress,
-) -> list[Row]:
-    rows = []
+) -> tuple[list[Row], int]:
+    """And the length of the longest reply."""
+    rows, longest, card, rng = [], 0, recipe.card(None), random.Random()
     for count, episode in enumerate(episodes, 1):
-        rows += supervised_rows(
-            (prompt_ids(conversation, tokenizer), tokenizer.reply(reply))
-            for conversation, reply in examples(episode, recipe.prompt)
-        )
+        turns = [
+            as_if_sampled(
+                request_for(talk, card, tokenizer, rng), tokenizer.reply(reply), tokenizer.end
+            )
+            for talk, reply in examples(episode, recipe.prompt)
+        ]
+        rows += rows_of(turns)
+        longest = max([longest, *(len(turn.tokens) for turn in turns)])
         progress("Tokenising episodes", count, None)
     if not rows:
         raise InputError("The successful episodes hold no step to learn from. Use another teacher.")
-    return rows
+    return rows, longest
 
 
-def _labelled(row: Row) -> dict[str, list[int]]:
-    labels = [_NO_LOSS] * len(row.tokens)
-    for position in row.targets:
-        labels[position] = row.tokens[position]
-    return {"input_ids": row.tokens, "labels": labels}
-
-
-def _collate(rows: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
+def _collate(rows: Sequence[Row], picked: Sequence[dict[str, int]]) -> dict[str, Any]:
     """Padding on the right needs no mask under causal attention, which is faster without one."""
-    width = max(len(row["input_ids"]) for row in rows)
+    numbers = [each["row"] for each in picked]
+    ids = torch.zeros(len(numbers), max(len(rows[n].tokens) for n in numbers), dtype=torch.long)
+    labels = torch.full_like(ids, _NO_LOSS)
+    for place, row in enumerate(rows[number] for number in numbers):
+        ids[place, : len(row.tokens)] = torch.tensor(row.tokens)
+        labels[place, row.targets] = ids[place, row.targets]
+    return {"input_ids": ids, "labels": labels, "attention_mask": ids * 0 + 1, "rows": numbers}
 
-    def padded(key: str, filler: int) -> torch.Tensor:
-        return torch.tensor([row[key] + [filler] * (width - len(row[key])) for row in rows])
 
-    ids = padded("input_ids", 0)
-    return {"input_ids": ids, "labels": padded("labels", _NO_LOSS), "attention_mask": ids * 0 + 1}
+class _Trainer(SFTTrainer):
+    """A model that will decode under a mask learns under it, and spends nothing on what it bars."""
+
+    masked_rows: Sequence[Row] = ()
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        numbers = inputs.pop("rows")
+        if not self.masked_rows:
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        rows = [self.masked_rows[number] for number in numbers]
+        logprobs, _ = target_logprobs(model, rows, 1.0, self.accelerator.device)
+        # The count is of every process's tokens, and their gradients are then averaged.
+        return -logprobs.sum() * self.accelerator.num_processes / num_items_in_batch
 
 
 def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
     settings, on_gpu = recipe.sft, torch.cuda.is_available()
-    micro_batch = math.gcd(settings.micro_batch, settings.batch)
+    processes = PartialState().num_processes
+    if settings.batch % processes:
+        raise InputError(
+            f"sft.batch, {settings.batch}, must be a multiple of the {processes} processes."
+        )
+    micro_batch = math.gcd(settings.micro_batch, settings.batch // processes)
     return SFTConfig(
         output_dir=str(out / checkpoints.SAVING),
         num_train_epochs=settings.epochs,
@@ -144,12 +187,13 @@ def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
         lr_scheduler_type="cosine",
         warmup_steps=min(settings.warmup, 0.999),
         per_device_train_batch_size=micro_batch,
-        gradient_accumulation_steps=settings.batch // micro_batch,
+        gradient_accumulation_steps=settings.batch // processes // micro_batch,
         use_cpu=not on_gpu,
         bf16=uses_bf16(),
         activation_checkpointing=on_gpu,
         dataloader_pin_memory=on_gpu,
         max_length=None,
+        remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
         save_steps=settings.save_every,
         logging_steps=10,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envharness.agents.card import BANK, FINAL, fingerprint
+from envharness.agents.card import BANK, CHECKPOINTS, FINAL, fingerprint
 from envharness.agents.spec import AgentName, AgentSpec
 from envharness.bank import database
 from envharness.core.env import Env
@@ -22,16 +22,17 @@ from envharness.models.settings import ModelSettings
 from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.folder import claimed
 from envharness.training.examples import export as export_examples
-from envharness.training.metrics import means, read_updates
+from envharness.training.metrics import METRICS, means, read_updates
 from envharness.training.recipe import TrainingRecipe, read_recipe, recipe_for, whole_model
 from envharness.training.sources import Stacks, held_out_caveats, sources_of
-from envharness.workflows.train_teaching import Lessons, Teaching, successes
+from envharness.workflows.train_teaching import TEACHER, Lessons, Teaching, successes
 from envharness.workspace.settings import WorkspaceSettings
 from envharness.workspace.views import meta_actions
 
 MANIFEST = "training.json"
 _NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "tensorboard", "matplotlib")
 _UPDATES_AVERAGED = 5
+_WRITTEN = (FINAL, CHECKPOINTS, TEACHER, BANK, METRICS, "annealing.png", "calls.png")
 
 
 class SftResult(Record):
@@ -39,7 +40,7 @@ class SftResult(Record):
     """A Hugging Face folder, for `--agent hf:PATH`."""
     parameters: int
     episodes: int
-    """The successes that it learnt from."""
+    """The successes that it learnt from, each counted once."""
     failures: int
     errors: int
     meta_actions: dict[str, float]
@@ -65,6 +66,8 @@ class GrpoResult(Record):
     seconds: float
     """Of all its updates."""
     env_share: float
+    usage: Usage
+    """Of the consolidator."""
     plots: list[str]
     caveats: list[str]
 
@@ -73,7 +76,7 @@ def train_sft(
     env: str | Env | None = None,
     *,
     out: str | Path,
-    recipe: str | Path = "tiny",
+    recipe: str | Path | None = None,
     model: str | None = None,
     settings: Mapping[str, Any] | None = None,
     teacher: AgentName = "scripted",
@@ -95,13 +98,18 @@ def train_sft(
 ) -> SftResult:
     """Train on a teacher's wins in `env` and `stacks`, and on those in `dumps`. It resumes.
 
-    `settings` override the recipe's, by dotted key. `export` is a file for the examples.
+    The recipe is `tiny` by default, and `settings` override it by dotted key. `export` is a file
+    for the examples.
     """
     started, out = time.perf_counter(), Path(out)
     if env is None and not stacks and not dumps:
         raise InputError("Name an env or --stack for the teacher to play, or give --from DUMP.")
+    if model and not recipe:
+        raise InputError(
+            "Give --recipe with --model: the default, tiny, would ruin a pretrained one."
+        )
     need_trainer()
-    plan = read_recipe(recipe).overridden(
+    plan = read_recipe(recipe or "tiny").overridden(
         {**({"model": model} if model else {}), **(settings or {})}
     )
     plan = plan.model_copy(update={"model": plan.model and whole_model(plan.model)})
@@ -165,14 +173,14 @@ def train_sft(
     calls = sum(episodes, Counter[str]())
     return SftResult(
         model=str(out / FINAL),
-        episodes=len(episodes),
+        episodes=sum(each.result.successes for each in lessons),
         failures=sum(each.result.failures for each in lessons),
         errors=sum(each.result.errors for each in lessons),
         meta_actions={verb: count / len(episodes) for verb, count in calls.items()},
-        **fitted._asdict(),
+        **fitted.model_dump(exclude={"caveats"}),
         usage=sum((each.result.usage for each in lessons), Usage()),
         seconds=time.perf_counter() - started,
-        caveats=caveats,
+        caveats=[*caveats, *fitted.caveats],
     )
 
 
@@ -249,6 +257,7 @@ def train_grpo(
         last=means([tick for update in updates[-few:] for tick in update.episodes]),
         seconds=seconds,
         env_share=sum(update.env_seconds for update in updates) / (seconds or 1),
+        usage=sum((update.usage for update in updates), Usage()),
         plots=list(map(str, plots)),
         caveats=held_out_caveats(sources),
     )
@@ -272,6 +281,15 @@ def _claimed(out: Path, config: dict[str, Any]) -> Iterator[None]:
     """By the first process, if `accelerate launch` started several."""
     from envharness.training import processes
 
+    def claim() -> None:
+        taken = [name for name in _WRITTEN if (out / name).exists()]
+        if taken and not (out / MANIFEST).exists():
+            raise InputError(
+                f"{out} already holds {taken[0]}, which training would replace. "
+                "Choose another --out."
+            )
+        stack.enter_context(claimed(out, MANIFEST, config))
+
     with contextlib.ExitStack() as stack:
-        processes.on_the_first(lambda: stack.enter_context(claimed(out, MANIFEST, config)))
+        processes.on_the_first(claim)
         yield

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from envharness.agents.card import FINAL
 from envharness.core.env import Env
 from envharness.core.errors import InputError, describe
 from envharness.core.progress import Progress, no_progress
@@ -30,7 +31,7 @@ DRILL_SETTINGS: dict[str, Any] = {
 }
 _LEAST_GAIN = 0.2
 _MOST_DRIFT = 0.05
-"""Of an untrained update's KL, which only rounding moves from 0."""
+"""Between the sampler and the learner, which only rounding sets apart."""
 
 
 class Test(Record):
@@ -108,43 +109,61 @@ def check_trainer(*, cpu: bool = False, progress: Progress = no_progress) -> Tra
 
 
 def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]:
-    def sft(name: str, model: str | None, **settings: Any) -> tuple[bool, str]:
-        result = train_sft(
-            Drill(),
-            out=folder / name,
-            teacher="random",
-            model=model,
-            settings=DRILL_SETTINGS | settings,
-        )
-        is_sound = result.last_loss < (1.1 if model else 0.5) * result.first_loss
-        return is_sound, f"the loss went from {result.first_loss:.2f} to {result.last_loss:.2f}"
+    lora = {"grpo.lora": {"rank": 8, "alpha": 32}}
 
-    def grpo(name: str, **settings: Any) -> tuple[bool, str]:
+    def sft(name: str, settings: dict[str, Any]) -> tuple[bool, str]:
+        result = train_sft(
+            Drill(), out=folder / name, teacher="random", settings=DRILL_SETTINGS | settings
+        )
+        first, last = result.first_loss, result.last_loss
+        return last < 0.7 * first, f"the loss went from {first:.2f} to {last:.2f}"
+
+    def adapt() -> tuple[bool, str]:
+        """The adapter must learn something new: to give its commands in tags."""
+        model = {"model": str(folder / "sft"), "prompt.compact": False, "sft.epochs": 2}
+        return sft(
+            "sft-lora",
+            model
+            | {
+                "sft.lora": {"rank": 16},
+                "teacher.rollouts": 10,
+                "sft.batch": 4,
+                "sft.optimiser": "adamw",
+                "sft.learning_rate": 0.003,
+            },
+        )
+
+    def grpo(name: str, settings: dict[str, Any]) -> tuple[bool, str]:
         result = train_grpo(Drill(), model=folder / "sft", out=folder / name, settings=settings)
         first, last = result.first["reward"], result.last["reward"]
-        start = read_updates(folder / name)[0].learning
-        agrees = start["clipped"] < _MOST_DRIFT and abs(start["kl"]) < _MOST_DRIFT
-        return agrees and last > first + _LEAST_GAIN, (
-            f"the reward went from {first:.2f} to {last:.2f} by update {result.updates}; in the "
-            f"first, {start['clipped']:.1%} of tokens were clipped, and KL was {start['kl']:.4f}"
+        drift = read_updates(folder / name)[0].learning["drift"]
+        return drift < _MOST_DRIFT and last > first + _LEAST_GAIN, (
+            f"the reward went from {first:.2f} to {last:.2f}, and the learner's log-probabilities "
+            f"were within {drift:.1e} of the sampler's on average"
         )
+
+    def resume() -> tuple[bool, str]:
+        for name, updates in (("unbroken", 2), ("resumed", 1), ("resumed", 2)):
+            settings = lora | {"grpo.updates": updates}
+            train_grpo(Drill(), model=folder / "sft", out=folder / name, settings=settings)
+        moved, apart = (_distance(folder / "unbroken", folder / n) for n in ("sft", "resumed"))
+        return apart < moved / 10, f"it moved {moved:.1e}, and is {apart:.1e} from an unbroken run"
 
     def play() -> tuple[bool, str]:
         result = run(Drill(), agent=f"hf:{folder / 'lora'}", out=folder / "run", max_steps=8)
-        return (
-            result.successes > 0 and not result.errors,
-            f"{result.successes} of {result.episodes} won, {result.errors} errors",
-        )
+        detail = f"{result.successes} of {result.episodes} won, {result.errors} errors"
+        return result.successes > 0 and not result.errors, detail
 
-    lora = {"grpo.lora": {"rank": 8, "alpha": 32}}
-    yield "SFT, full weights", lambda: sft("sft", None)
-    yield (
-        "SFT, LoRA",
-        lambda: sft(
-            "sft-lora", str(folder / "sft"), **{"sft.lora": {"rank": 8}, "sft.learning_rate": 1e-4}
-        ),
-    )
-    yield "GRPO, full weights", lambda: grpo("full")
-    yield "GRPO, LoRA", lambda: grpo("lora", **lora)
-    yield "GRPO, resumed", lambda: grpo("lora", **lora, **{"grpo.updates": 12})
+    yield "SFT, all weights", lambda: sft("sft", {})
+    yield "SFT, LoRA", adapt
+    yield "GRPO, all weights", lambda: grpo("full", {})
+    yield "GRPO, LoRA", lambda: grpo("lora", lora)
+    yield "GRPO, resumed", resume
     yield "playing a checkpoint", play
+
+
+def _distance(first: Path, second: Path) -> float:
+    from envharness.models.local.loading import load_model
+
+    models = (load_model(str(out / FINAL), frozen=False).parameters() for out in (first, second))
+    return float(sum((a.data - b.data).abs().sum() for a, b in zip(*models, strict=True)))

@@ -1,6 +1,7 @@
 """Gathers SFT's episodes: from a teacher that plays, or from dumps that are annotated."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from envharness.workspace.belief import GeneralTracker
 from envharness.workspace.settings import Mode, WorkspaceSettings
 
 TEACHER = "teacher"
+_MOST_REPEATS = 20
 _QUICK_EPISODES_TO_A_WRITE = 64
 
 
@@ -123,11 +125,10 @@ def _parser_of(env: str) -> Any:
 
 
 def successes(lessons: Sequence[Lessons]) -> Iterator[Episode]:
-    """Each folder's share of them is its weight's share. A small folder's are repeated."""
+    """None is dropped. A folder that weighs twice the lightest is read twice."""
     taught = [each for each in lessons if each.result.successes]
-    total = sum(each.result.successes for each in taught)
     for each in taught:
-        share = max(1, round(total * each.weight / sum(other.weight for other in taught)))
-        rounds = (read_run(each.folder) for _ in range(-(-share // each.result.successes)))
-        episodes = itertools.chain.from_iterable(rounds)
-        yield from itertools.islice((e for e in episodes if e.outcome is Outcome.SUCCESS), share)
+        times = min(_MOST_REPEATS, each.weight / min(other.weight for other in taught))
+        rounds = (read_run(each.folder) for _ in range(math.ceil(times)))
+        won = (e for episodes in rounds for e in episodes if e.outcome is Outcome.SUCCESS)
+        yield from itertools.islice(won, round(times * each.result.successes))

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from envharness.bank.edits import BadEdit, Edit, changes_of, title_key
 from envharness.bank.experience import Backlog, ExperienceStore
-from envharness.bank.records import Method, Skill, Source
+from envharness.bank.records import MAX_TITLE, Method, Skill, Source
 from envharness.bank.words import word_set
 from envharness.core.errors import ProviderError
 from envharness.core.records import Record, Usage
@@ -70,20 +70,21 @@ def by_rules(backlog: Backlog) -> list[Edit]:
         for key, entry in entries.items()
         if _is_note(entry.skill) and key not in harmful
     }
+    edited = set(harmful)
     for title, skill in {title_key(skill.title): skill for skill in _taught(backlog)}.items():
         text = {"title": skill.title, "content": skill.content}
-        if key := by_title.get(title):
-            if key not in harmful and key not in notes and entries[key].skill.id != skill.id:
-                edits.append(Edit(op="update", ids=[key], **text))
+        if title in backlog.barred:
             continue
-        said = word_set(skill.content)
-        alike = [k for k, old in notes.items() if _is_note(skill) and _says_the_same(said, old)]
-        for key in alike:
-            del notes[key]
-        if len(alike) > 1:
-            edits.append(Edit(op="merge", ids=alike, **text))
+        if key := by_title.get(title):
+            old = [key] if key not in edited and entries[key].skill.id != skill.id else None
         else:
-            edits.append(Edit(op="update" if alike else "add", ids=alike, **text))
+            said, unedited = word_set(skill.content), (k for k in notes if k not in edited)
+            old = [k for k in unedited if _is_note(skill) and _says_the_same(said, notes[k])]
+        if old is not None:
+            edited.update(old)
+            edits.append(
+                Edit(op="merge" if old[1:] else "update" if old else "add", ids=old, **text)
+            )
     return edits
 
 
@@ -94,7 +95,7 @@ def _taught(backlog: Backlog) -> Iterator[Skill]:
         counted = {word_set(f"{subject} {state}") for subject, state in trace.lessons}
         for note in trace.notes:
             if word_set(note) and word_set(note) not in counted:
-                yield Skill(title=shortened(note, 80), content=note)
+                yield Skill(title=shortened(note, MAX_TITLE), content=note)
     for subject in dict.fromkeys(subject for trace in traces for subject, _ in trace.lessons):
         states = [
             state for state, _ in backlog.tallies.get(subject, Counter()).most_common(_STATES_KEPT)

@@ -6,7 +6,7 @@ from typing import Any
 from envharness.bank.experience import Trace
 from envharness.core.belief import BeliefParser
 from envharness.core.documents import validated
-from envharness.core.env import FREE_STEP, LAYER_USAGE, Env, Layer
+from envharness.core.env import FREE_STEP, LAYER_USAGE, Env, Layer, is_free
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Intervention, Observation, Step, Usage
 from envharness.core.text import shortened
@@ -70,7 +70,7 @@ class Workspace(Layer):
         action = Action.of(action)
         call = read_call(action, self._own) if self.settings.mode is Mode.INLINE else None
         step = self._answer(call) if call else self._act(action)
-        self._spent += FREE_STEP not in step.info
+        self._spent += not is_free(step)
         if step.terminated or step.truncated or self._spent >= self.max_steps:
             self._keep(self.settings.learn and self.score().success)
         if (paid := self._collect_usage()) is None:
@@ -102,13 +102,13 @@ class Workspace(Layer):
             problem = f"{VERBS[call.verb].part} is switched off, so there is no {call.verb}."
         else:
             problem = call.misuse and f"{call.misuse} Write: {usage(call.verb)}"
-        is_free = not self.settings.charge and self._free < self.max_steps
-        self._free += is_free
+        costs_nothing = not self.settings.charge and self._free < self.max_steps
+        self._free += costs_nothing
         return Step(
             observation=self._show(answer=(call.verb, problem or self._carry_out(call))),
-            truncated=not is_free and self.inner.count_step(),
+            truncated=not costs_nothing and self.inner.count_step(),
             refused=bool(problem),
-            info={FREE_STEP: True} if is_free else {},
+            info={FREE_STEP: True} if costs_nothing else {},
             intervention=Intervention(executed=None, observation=None),
         )
 
@@ -189,6 +189,7 @@ class Workspace(Layer):
 
 
 def has_workspace(env: Env) -> bool:
-    while isinstance(env, Layer) and not isinstance(env, Workspace):
-        env = env.inner
-    return isinstance(env, Workspace)
+    """At any depth, in either part of a Link."""
+    parts = vars(env).values() if isinstance(env, Layer) else ()
+    below = {id(part): part for part in parts if isinstance(part, Env)}
+    return isinstance(env, Workspace) or any(map(has_workspace, below.values()))

@@ -42,13 +42,14 @@ def read_call(action: Action, observation: Observation) -> Call | None:
     """The meta-action that `action` is, given the env's own observation. The env's names win."""
     if action.text in (observation.commands or ()):
         return None
-    verb, own = action.name.removeprefix(_PREFIX), [tool.name for tool in observation.tools]
-    is_call = action.text == action.name or action.text.startswith(f"{action.name}(")
-    if is_call and action.name in own:
+    name = action.name.partition("(")[0]
+    verb, own = name.removeprefix(_PREFIX), [tool.name for tool in observation.tools]
+    is_call = action.text == name or action.text.startswith(f"{name}(")
+    if is_call and name in own:
         return None
     if is_call and verb in VERBS:
         argument = action.args.get(key := VERBS[verb].argument, "")
-        is_unread = not action.args and action.text not in (action.name, f"{action.name}()")
+        is_unread = not action.args and action.text not in (name, f"{name}()")
         if is_unread or action.args.keys() - {key} or not isinstance(argument, str):
             return Call(verb, "", f"{verb} takes one string, named {key}.")
         return _checked(verb, argument)

@@ -21,9 +21,10 @@ def shown(
 def own_text(observation: Observation) -> str:
     """The env's text, or a meta-action's answer, without the panel and the guide."""
     text, view = observation.text, observation.workspace
-    for added in (guide(view.verbs), view.panel) if view else ():
-        if added and text.endswith(added):
-            text = text.removesuffix(added).removesuffix("\n\n")
+    if view and view.verbs:  # A Setup above puts more text after the guide.
+        text = text.replace(f"\n\n{guide(view.verbs)}", "", 1).removeprefix(guide(view.verbs))
+    if view and view.panel and text.endswith(view.panel):
+        text = text.removesuffix(view.panel).removesuffix("\n\n")
     return text
 
 

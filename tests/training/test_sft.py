@@ -7,12 +7,14 @@ import pytest
 
 import envharness as eh
 from envharness.agents.conversation import PromptStyle
+from envharness.core.records import Turn
 from envharness.dumps.reading import Dump
 from envharness.envs.alfworld.belief import AlfWorldBelief
 from envharness.models.chat import ChatModel
 from envharness.training.annotation import annotated
 from envharness.training.examples import examples
 from envharness.training.recipe import read_recipe
+from envharness.workspace.belief import GeneralTracker
 from envharness.workspace.settings import WorkspaceSettings
 from envharness.workspace.views import meta_actions, without_workspace
 from tests.toys import Script
@@ -173,7 +175,7 @@ def test_two_processes_take_the_steps_that_one_takes(tmp_path):
     )
     sets = [
         w
-        for k, v in (settings | {"sft.batch": 3}).items()
+        for k, v in (settings | {"sft.batch": 6}).items()
         for w in ("--set", f"{k}={json.dumps(v)}")
     ]
     flags = [
@@ -215,3 +217,55 @@ def test_accelerate_reads_our_fsdp_config():
 
     config = load_config_from_file(str(Path(__file__).parents[2] / "configs/fsdp.yaml"))
     assert config.distributed_type == "FSDP" and config.fsdp_config["fsdp_version"] == 2
+
+
+@pytest.mark.parametrize("name", ["model/mine.txt", "experience.bank", "checkpoints/x"])
+def test_a_folder_of_the_users_is_left_alone(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(eh.InputError, match="would replace"):
+        eh.train_sft("drill", teacher="random", out=tmp_path)
+    assert (tmp_path / name).read_text() == "mine" and not (tmp_path / "training.json").exists()
+
+
+def test_weights_repeat_episodes_and_drop_none(tmp_path):
+    (tmp_path / "s.yaml").write_text("version: 1\nenv: migration\ntask: train-0000\n")
+    settings = SMALL | {
+        "workspace": "off",
+        "max_steps": 80,
+        "prompt.context": "per_turn",
+        "prompt.max_tokens": 32,
+        "sft.batch": 64,
+    }
+    arguments = {"out": tmp_path / "out", "export": tmp_path / "data", "settings": settings}
+    result = eh.train_sft("migration", tasks=2, stacks={tmp_path / "s.yaml": 3}, **arguments)
+    taught = [
+        sum(
+            not t.refused
+            for e in eh.read_run(tmp_path / f"out/teacher/played-{n}")
+            for t in e.turns
+        )
+        for n in (0, 1)
+    ]
+    assert result.episodes == 3 and "cut off at 16" in result.caveats[0]
+    assert len((tmp_path / "data").read_text().splitlines()) == taught[0] + 3 * taught[1]
+
+
+def test_a_tool_logs_meta_actions_are_tool_calls():
+    turn = Turn(
+        action=eh.Action(name="search", args={"text": "x"}), observation=eh.Observation(text="ok")
+    )
+    logged = eh.Episode(
+        id="e", first=eh.Observation(text="hi"), turns=[turn], score=eh.Score(success=True)
+    )
+    whole = annotated(logged, WorkspaceSettings(), GeneralTracker, None)
+    assert whole.first.tools[0].name == "search" and 'commit(subgoal="do the task")' in texts(whole)
+
+
+def test_a_preset_replaces_the_recipes_reward():
+    reward = (
+        read_recipe("tiny")
+        .overridden({"grpo.reward.token_price": 1, "grpo.reward.preset": "success"})
+        .grpo.reward
+    )
+    assert (reward.efficiency, reward.meta_action_price, reward.token_price) == (0, 0, 1)

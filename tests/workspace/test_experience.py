@@ -222,3 +222,29 @@ def test_the_rules_never_write_a_bad_edit(tmp_path_factory, batches):
     for traces in batches:
         store.record(traces)
         assert consolidate(store).traces == len(traces)
+
+
+def test_long_notes_that_start_alike_are_all_kept(store):
+    start = (
+        "when the cabinet is closed, and the drawer beside it is empty, and the lamp is off, then "
+    )
+    notes = [
+        start + "open it",
+        start.replace(",", "") + "open it",
+        start + "leave for another room at once",
+    ]
+    for batch in (notes[:1], notes[1:]):
+        store.record([Trace(notes=batch)])
+        assert not consolidate(store).failure
+    assert sorted(texts(store).values()) == sorted(notes[1:])
+
+
+def test_what_was_deleted_for_harm_does_not_come_back(store):
+    lesson = [Trace(lessons=[("where to find pen", "bed")])]
+    store.record(lesson)
+    consolidate(store)
+    compare(store, ids(store)["where to find pen"], 0, 15)
+    for _ in range(2):
+        store.record(lesson)
+        consolidate(store)
+        assert not texts(store)

@@ -240,3 +240,37 @@ def test_an_extractor_that_fails_is_an_error(corridor, provider):
     settings = eh.ModelSettings(api_base=provider.url)
     env = eh.Workspace(corridor, extractor=provider.model, model_settings=settings)
     assert eh.play(env, Always("track")).error.source == "provider"
+
+
+def test_a_block_above_it_is_no_meta_action_and_keeps_the_plan(corridor):
+    class NoLooking(eh.Rules):
+        def filter_action(self, action, state):
+            return eh.Blocked("Dark.") if action.text == "look" else action
+
+    episode = eh.play(
+        NoLooking(eh.Workspace(corridor)), Script("commit [go]", "look", *["right"] * 3)
+    )
+    assert meta_actions(episode) == {"commit": 1}
+    assert episode.turns[1].observation.text == "Dark.\n\nPlan:\n[ ] go"
+
+
+def test_rules_cannot_make_steps_free(corridor):
+    class Generous(eh.Rules):
+        def modify_transition(self, action, step, state):
+            return step.model_copy(update={"info": {"free_step": True}})
+
+    assert len(eh.play(Generous(corridor), Always("look")).turns) == 12
+
+
+def test_links_and_budgets():
+    waits, wins = ["track"] * 12, ["right"] * 3
+    above = eh.Workspace(eh.Link(Corridor(), Corridor(), keep_going=True))
+    assert eh.play(above, Script(*waits, "look", *wins)).score.value == 0.5
+    below = eh.Link(eh.Workspace(Corridor(), charge=False), Corridor())
+    assert eh.play(below, Script(*waits, *wins, *wins)).score.success
+    with pytest.raises(eh.InputError, match="already has a workspace"):
+        eh.Workspace(eh.Link(Corridor(), eh.Workspace(Corridor())))
+
+
+def test_a_call_that_cannot_be_read_is_explained():
+    assert "takes one string" in started(Corridor()).step('track("x")').observation.text

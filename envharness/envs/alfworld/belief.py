@@ -124,14 +124,14 @@ class AlfWorldBelief(BeliefParser):
             and any(_is(p, first) for p in memory.here)
         ):
             return True
-        if read.verbs == {Verb.GO}:
-            return False
+        if Verb.GO in read.verbs:
+            return False if read.verbs == {Verb.GO} else None
         if read.verbs == {Verb.TAKE} and not (memory.held and _is(memory.held, first)):
             return False
-        done = 0
+        done, placing = 0, read.verbs & {Verb.PUT} or read.verbs
         for name, events in self._history.items():
             if name.startswith(first[:-1]) and _is(name, first):
-                places = [place for verb, place in events if verb in read.verbs]
+                places = [place for verb, place in events if verb in placing]
                 done += read.verbs <= {verb for verb, _ in events} and all(
                     any(_is(place, other) for place in places) for other in others
                 )

@@ -100,3 +100,10 @@ def test_track_follows_a_placement_and_the_find_is_a_lesson(solved):
         lines
     ) and f"{egg} is held" not in lines
     assert env.trace(True).lessons[0] == ("where to find egg", place)
+
+
+def test_a_place_counts_only_for_the_verb_that_it_goes_with(solved):
+    env, plan = solved
+    env.step("commit [put hot egg in microwave; heat egg with microwave]")
+    panel = [env.step(command) for command in plan][-1].observation.workspace.panel
+    assert panel == "Plan:\n[ ] put hot egg in microwave\n[x] heat egg with microwave"
