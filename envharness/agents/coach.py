@@ -12,14 +12,11 @@ from envharness.core.templates import render
 from envharness.core.text import shortened
 from envharness.models.chat import Model
 from envharness.models.structured import ask
-from envharness.workspace.verbs import MAX_ARGUMENT, VERBS, guide, written
+from envharness.workspace.verbs import MAX_ARGUMENT, guide, written
 from envharness.workspace.views import unadorned
 
-_HABIT = (0.8, 0.2)
-"""The beta distribution of how often, in one episode, the rules take a verb's opportunities.
-
-So a student also sees whole episodes played without each verb, and can later choose.
-"""
+_CHANCE = 0.85
+"""How often the rules take an opportunity. Below 1, so that a student sees both ways."""
 _STEPS_BEFORE_A_REVIEW = 6
 _LONGEST_SUBGOAL = 200
 _STEPS_SHOWN_TO_A_MODEL = 30
@@ -37,7 +34,6 @@ class RuleCoach:
 
     def __init__(self, parser: BeliefParser, seed: int) -> None:
         self._parser, self._rng = parser, random.Random(seed)
-        self._chances = {verb: self._rng.betavariate(*_HABIT) for verb in VERBS}
         self._subgoal = ""
         self._noted: set[str] = set()
         self._steps = 0
@@ -60,7 +56,7 @@ class RuleCoach:
                 calls.append(("recall", subgoal))
         elif self._steps % _STEPS_BEFORE_A_REVIEW == 0:
             calls.append(track)
-        return [call for call in calls if self._rng.random() < self._chances[call[0]]], Usage()
+        return [call for call in calls if self._rng.random() < _CHANCE], Usage()
 
 
 class _Call(Record):

@@ -59,6 +59,10 @@ Price = Annotated[
 EmbeddingApiBase = Annotated[
     str | None, Option(metavar="URL", help="A hosted embedding model's server, if not the default.")
 ]
+Workspace = Annotated[
+    str | None,
+    Option(metavar="MODE", help="inline, always_on or off. Default: a checkpoint's, or off."),
+]
 TopK = Annotated[int, Option(help="How many skills a task is given.")]
 MmrLambda = Annotated[float, Option(help="Relevance against novelty, 0 to 1. 1 is plain top-k.")]
 

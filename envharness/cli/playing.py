@@ -27,10 +27,7 @@ def run(
     rollouts: Annotated[int, Option(help="Episodes for each task.")] = 1,
     seed: flag.Seed = 0,
     max_steps: Annotated[int | None, Option(help="Default: the env's limit.")] = None,
-    workspace: Annotated[
-        str | None,
-        Option(metavar="MODE", help="inline, always_on or off. Default: a checkpoint's, or off."),
-    ] = None,
+    workspace: flag.Workspace = None,
     workspace_option: Annotated[
         list[str] | None,
         Option(metavar="KEY=VALUE", help="Such as belief=false or charge=false. Repeatable."),

@@ -39,6 +39,10 @@ def rig(
     on_target: Annotated[
         bool, Option(help="Accept only stacks that a diagnosed mode decides.")
     ] = True,
+    workspace: flag.Workspace = None,
+    bank: Annotated[
+        str | None, Option(metavar="PATH", help="The workspace's Experience, frozen.")
+    ] = None,
     split: flag.Split = None,
     option: flag.EnvOptions = None,
     tasks: Annotated[int, Option(help="Rig a sample of this many.")] = 10,
@@ -90,6 +94,8 @@ def rig(
             length=length,
             objective=import_named(objective) if objective else None,
             on_target=on_target,
+            workspace=workspace,
+            bank=bank,
             split=split,
             options=env_options(option),
             tasks=tasks,

@@ -31,6 +31,14 @@ def rows_of(samples: Iterable[Sample]) -> list[Row]:
     return [row for row in rows if row.targets]
 
 
+def supervised_rows(turns: Iterable[tuple[list[int], Sequence[int]]]) -> list[Row]:
+    """From each turn's prompt and reply, with loss on the replies only."""
+    rows: list[Row] = []
+    for prompt, reply in turns:
+        _row_for(prompt, reply, rows).targets += range(len(prompt), len(prompt) + len(reply))
+    return rows
+
+
 def _row_for(prompt: list[int], reply: Sequence[int], rows: list[Row]) -> Row:
     if not rows or prompt[: len(rows[-1].tokens)] != rows[-1].tokens:
         rows.append(Row([]))

@@ -1,8 +1,6 @@
 """Supervised fine-tuning, with TRL's trainer."""
 
-import functools
 import math
-import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,22 +13,20 @@ from torch.utils.tensorboard import SummaryWriter
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
-from envharness.agents.local import request_for
+from envharness.agents.local import prompt_ids
 from envharness.core.errors import InputError
 from envharness.core.progress import Progress
 from envharness.core.records import Episode, Record
 from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
-from envharness.models.local.sampling import as_if_sampled
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
 from envharness.training.examples import examples
-from envharness.training.learner import target_logprobs
 from envharness.training.metrics import TENSORBOARD
 from envharness.training.muon import Muon
 from envharness.training.processes import on_the_first
 from envharness.training.recipe import TrainingRecipe
-from envharness.training.rows import Row, rows_of
+from envharness.training.rows import Row, supervised_rows
 from envharness.training.scratch import new_model, new_tokenizer
 
 _NO_LOSS = -100
@@ -78,22 +74,22 @@ def fit(
     """Resumes from the latest checkpoint in `out`, and leaves the trained model there."""
     model, tokenizer = starting_point(recipe, episodes, seed)
     parameters = model.num_parameters()
+    # Never under the decoding mask: with less to copy, a small model does not learn to copy.
     rows, longest = _rows(episodes(), recipe, ChatTokenizer(tokenizer), progress)
     model, settings = with_lora(model, recipe.sft.lora), recipe.sft
     is_muon = settings.optimiser == "muon"
     disable_progress_bars()
-    trainer = _Trainer(
+    trainer = SFTTrainer(
         model,
         _config(recipe, out, seed),
-        data_collator=functools.partial(_collate, rows),
-        train_dataset=Dataset.from_dict({"row": range(len(rows))}),
+        data_collator=_collate,
+        train_dataset=Dataset.from_list([_labelled(row) for row in rows]),
         processing_class=tokenizer,
         optimizers=(
             Muon(model, settings.learning_rate, settings.weight_decay) if is_muon else None,
             None,
         ),
     )
-    trainer.masked_rows = rows if recipe.constrain else ()
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Keeper(out, tokenizer, recipe, bank, progress, trainer.accelerator))
     latest = checkpoints.latest_checkpoint(out)
@@ -127,48 +123,36 @@ def _rows(
     progress: Progress,
 ) -> tuple[list[Row], int]:
     """And the length of the longest reply."""
-    rows, longest, card, rng = [], 0, recipe.card(None), random.Random()
+    rows, longest = [], 0
     for count, episode in enumerate(episodes, 1):
         turns = [
-            as_if_sampled(
-                request_for(talk, card, tokenizer, rng), tokenizer.reply(reply), tokenizer.end
-            )
-            for talk, reply in examples(episode, recipe.prompt)
+            (prompt_ids(conversation, tokenizer), tokenizer.reply(reply))
+            for conversation, reply in examples(episode, recipe.prompt)
         ]
-        rows += rows_of(turns)
-        longest = max([longest, *(len(turn.tokens) for turn in turns)])
+        rows += supervised_rows(turns)
+        longest = max([longest, *(len(reply) for _, reply in turns)])
         progress("Tokenising episodes", count, None)
     if not rows:
         raise InputError("The successful episodes hold no step to learn from. Use another teacher.")
     return rows, longest
 
 
-def _collate(rows: Sequence[Row], picked: Sequence[dict[str, int]]) -> dict[str, Any]:
+def _labelled(row: Row) -> dict[str, list[int]]:
+    labels = [_NO_LOSS] * len(row.tokens)
+    for position in row.targets:
+        labels[position] = row.tokens[position]
+    return {"input_ids": row.tokens, "labels": labels}
+
+
+def _collate(rows: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
     """Padding on the right needs no mask under causal attention, which is faster without one."""
-    numbers = [each["row"] for each in picked]
-    ids = torch.zeros(len(numbers), max(len(rows[n].tokens) for n in numbers), dtype=torch.long)
-    labels = torch.full_like(ids, _NO_LOSS)
-    for place, row in enumerate(rows[number] for number in numbers):
-        ids[place, : len(row.tokens)] = torch.tensor(row.tokens)
-        labels[place, row.targets] = ids[place, row.targets]
-    return {"input_ids": ids, "labels": labels, "attention_mask": ids * 0 + 1, "rows": numbers}
+    width = max(len(row["input_ids"]) for row in rows)
 
+    def padded(key: str, filler: int) -> torch.Tensor:
+        return torch.tensor([row[key] + [filler] * (width - len(row[key])) for row in rows])
 
-class _Trainer(SFTTrainer):
-    """A model that will decode under a mask learns under it, and spends nothing on what it bars."""
-
-    masked_rows: Sequence[Row] = ()
-
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        numbers = inputs.pop("rows")
-        if not self.masked_rows:
-            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-        rows = [self.masked_rows[number] for number in numbers]
-        logprobs, _ = target_logprobs(model, rows, 1.0, self.accelerator.device)
-        # The count is of every process's tokens, and their gradients are then averaged.
-        return -logprobs.sum() * self.accelerator.num_processes / num_items_in_batch
+    ids = padded("input_ids", 0)
+    return {"input_ids": ids, "labels": padded("labels", _NO_LOSS), "attention_mask": ids * 0 + 1}
 
 
 def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
@@ -193,7 +177,6 @@ def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
         activation_checkpointing=on_gpu,
         dataloader_pin_memory=on_gpu,
         max_length=None,
-        remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
         save_steps=settings.save_every,
         logging_steps=10,

@@ -25,6 +25,7 @@ from envharness.rollouts.executor import Placement
 from envharness.rollouts.sampling import choose_tasks
 from envharness.rollouts.tally import Budget
 from envharness.workflows.rig_stages import BASELINE, MANIFEST, TRIALS, RigResult, RigStages
+from envharness.workflows.run_workspace import with_workspace
 
 __all__ = ["BASELINE", "MANIFEST", "TRIALS", "RigResult", "rig"]
 
@@ -44,6 +45,8 @@ def rig(
     length: tuple[float, float] | None = None,
     objective: Callable[[list[Episode]], bool | float] | None = None,
     on_target: bool = True,
+    workspace: str | None = None,
+    bank: str | Path | None = None,
     split: str | None = None,
     options: Mapping[str, Any] | None = None,
     tasks: int | Sequence[str] = 10,
@@ -72,7 +75,9 @@ def rig(
         baseline_rollouts=baseline_rollouts, max_attempts=max_attempts, max_rollouts=max_rollouts
     )
     base = _base_stack(env, split, options)
-    player = AgentSpec.parse(agent, model_settings)
+    player = with_workspace(AgentSpec.parse(agent, model_settings), workspace, bank, False, None)
+    if bank and not player.workspace:
+        raise InputError("In a rig, --bank is a workspace's Experience. Add --workspace inline.")
     model = (
         None if designer == "search" else ChatModel(designer, designer_settings or model_settings)
     )
@@ -124,7 +129,7 @@ def rig(
     if model:
         _check_sandbox(base, sandbox)
     budget = Budget(max_cost, max_tokens)
-    stages = RigStages(plan, agent, Path(out), placement, budget, progress)
+    stages = RigStages(plan, Path(out), placement, budget, progress)
     return stages.carry_out(evidence)
 
 

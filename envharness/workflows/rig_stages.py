@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import Field
 
-from envharness.agents.spec import AgentClass
 from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
 from envharness.core.records import Finding, Record, Usage
@@ -52,8 +51,6 @@ class RigResult(Record):
 @dataclass(frozen=True)
 class RigStages:
     plan: RigPlan
-    agent: str | AgentClass
-    """As the user gave it, for `run`."""
     folder: Path
     placement: Placement
     budget: Budget
@@ -97,13 +94,12 @@ class RigStages:
             result = run(
                 env,
                 options=base.env.options if is_plain else None,
-                agent=self.agent,
+                agent=plan.agent,
                 out=self.folder / BASELINE,
                 tasks=list(plan.tasks),
                 rollouts=plan.baseline_rollouts,
                 seed=plan.seed,
                 **vars(self.placement),
-                model_settings=plan.agent.settings,
                 max_cost=self.budget.max_cost,
                 max_tokens=self.budget.max_tokens,
                 # Errors are played again only until something rests on the diagnosis.

@@ -42,7 +42,7 @@ def check_hosted_embedding(workers: int) -> None:
     if workers > 1:
         raise InputError(
             "With a hosted embedding model, each worker would pay for the same queries. Use "
-            "--concurrency in place of --workers."
+            "--concurrency in place of --workers or --executor ray."
         )
 
 

@@ -12,19 +12,13 @@ from envharness.agents.card import read_card
 from envharness.agents.conversation import Conversation, PromptStyle
 from envharness.agents.local import loaded, prompt_ids
 from envharness.models.local.decoders import PaddedDecoder, RaggedDecoder, decoder_for
-from envharness.models.local.sampling import (
-    Request,
-    Sample,
-    Sampler,
-    as_if_sampled,
-    masked_logprobs,
-)
+from envharness.models.local.sampling import Request, Sample, Sampler, masked_logprobs
 from envharness.training.examples import examples
 from envharness.training.learner import Learner, target_logprobs
 from envharness.training.mixture import Lane, draws_for
 from envharness.training.recipe import Grpo
 from envharness.training.rollouts import Policy
-from envharness.training.rows import Row, rows_of
+from envharness.training.rows import Row, rows_of, supervised_rows
 from tests.training.support import Drill
 
 DRAWS = draws_for([Lane("", "drill", Drill, Drill().tasks(), 1)], 3, 3, 0, 0)
@@ -96,13 +90,9 @@ def test_tokens_that_would_retokenise_differently_start_a_new_row():
         Row([1, 2, 3, 4, 9, 5, 6], [2, 4, 6], [-1.0, -2.0, -3.0], [None, [8, 9], None]),
         Row([1, 2, 34, 9, 5, 6, 7, 8], [7], [-4.0], [None]),
     ]
-
-
-def test_a_teachers_reply_is_masked_as_a_sampled_one_would_be():
-    request = Request(0, [1], random.Random(), 9, [(2, 3, 0), (2, 4, 0), (5,)])
-    assert as_if_sampled(request, [2, 4, 0], 0).allowed == [[2, 5], [3, 4], [0]]
-    assert as_if_sampled(request, [5, 7, 0], 0).allowed == [[2, 5], None, None]
-    assert as_if_sampled(request, [2, 8, 0], 0).allowed == [[2, 5], None, None]
+    assert supervised_rows([([1], [2, 3]), ([1, 2, 3, 4], [5])]) == [
+        Row([1, 2, 3, 4, 5], [1, 2, 4])
+    ]
 
 
 def small(kind):

@@ -91,3 +91,11 @@ def test_flags_that_do_not_fit_are_refused(envrigger, tmp_path):
     ):
         assert message in envrigger(*run, *flags, status=2)["error"]
     assert not (tmp_path / "out").exists()
+
+
+def test_an_agent_is_rigged_inside_its_workspace(alfworld_data, tmp_path):
+    result = eh.rig(
+        "alfworld", agent="scripted:loop=0.3", workspace="inline", tasks=2, out=tmp_path
+    )
+    assert result.accepted and not result.errors and eh.check(result.stacks[0]).ok
+    assert sum(meta_actions(episode).total() for episode in eh.read_run(tmp_path / "trials")) > 50

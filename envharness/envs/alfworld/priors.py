@@ -12,7 +12,6 @@ from envharness.envs.alfworld.text import sort_of
 
 PRIORS_FILE = Path(__file__).with_name("priors.json")
 _UNHEARD_OF = 0.0005
-_FLATTENING = 0.5
 
 _LOOK_ALIKES = (
     "mug cup bowl glassbottle winebottle",
@@ -40,7 +39,7 @@ def search_order(
 ) -> list[str]:
     """The receptacles, by the chance of finding a `wanted` for each step spent on them.
 
-    With `rng`, the sorts are drawn by that, flattened, and each is searched as it is listed.
+    With `rng`, the sorts are drawn in proportion to that, and each is searched as it is listed.
     """
     priors = _priors()
     found_in, closed = priors["found_in"].get(wanted, {}), priors["closed"]
@@ -50,7 +49,7 @@ def search_order(
         chance = found_in.get(sort, 0) * (priors["in_destination"] if sort == destination else 1)
         worth[sort] = (chance + _UNHEARD_OF) / count / (1 + closed.get(sort, 0))
     if rng:
-        turn = {sort: rng.expovariate(rate**_FLATTENING) for sort, rate in worth.items()}
+        turn = {sort: rng.expovariate(rate) for sort, rate in worth.items()}
         return sorted(places, key=lambda place: turn[sort_of(place)])
     return sorted(places, key=lambda place: (-worth[sort_of(place)], *in_number_order(place)))
 

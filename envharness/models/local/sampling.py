@@ -75,16 +75,6 @@ class _Draft:
             self.add(self.allowed[0], 0.0)
 
 
-def as_if_sampled(request: Request, reply: Sequence[int], end: int) -> Sample:
-    """A teacher's reply, with the masks that it would have had. Off the choices, it is free."""
-    draft = _Draft(request, end)
-    for token in reply:
-        if draft.allowed and token not in draft.allowed:
-            draft.allowed = None
-        draft.add(token, 0.0)
-    return draft.sample
-
-
 class Sampler:
     """Good until the weights change. At temperature 0 it takes the likeliest token."""
 

@@ -5,10 +5,10 @@ prompt: {context: chat, compact: true, commands: false, max_tokens: 3072, max_re
 workspace: {mode: inline, top_k: 1}
 constrain: true
 max_steps: 50
-teacher: {rollouts: 3, varied: true, noise: 0.05}
+teacher: {rollouts: 4, varied: true, noise: 0.05}
 sft:
   optimiser: muon
-  learning_rate: 0.004
+  learning_rate: 0.003
   weight_decay: 0.05
   epochs: 1
   batch: 8
