@@ -17,7 +17,9 @@ sft:
   save_every: 200
 grpo:
   learning_rate: 0.0001
-  updates: 60
-  tasks_per_update: 16
+  updates: 100
+  tasks_per_update: 8
   group: 8
-  reward: {preset: paper, diversity_updates: 30, meta_action_price: 0.1}
+  minibatches: 2
+  kl: 0.03
+  reward: {preset: paper, diversity_updates: 30, meta_action_price: 0.3}
