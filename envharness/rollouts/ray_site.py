@@ -137,7 +137,7 @@ def scratch_folder() -> str:
 def code_digest() -> str:
     """Two checkouts with one version number may still play different episodes."""
     digest = hashlib.blake2b(digest_size=6)
-    for path in sorted(_PACKAGE.glob("[a-z]*/**/*.py")):
+    for path in sorted([*_PACKAGE.glob("[a-z]*/**/*.py"), *_PACKAGE.glob("[a-z]*/**/*.j2")]):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 
