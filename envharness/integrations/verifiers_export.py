@@ -1,5 +1,6 @@
 """`envrigger export verifiers`: stacks as a package that verifiers' runner and trainers load."""
 
+import importlib.util
 import json
 import keyword
 import re
@@ -48,7 +49,8 @@ def export_verifiers(
     """
     module, folder = name.replace("-", "_"), Path(out)
     is_taken = module in _TAKEN or module in sys.stdlib_module_names or keyword.iskeyword(module)
-    if is_taken or not re.fullmatch(r"[a-z]([a-z0-9_-]{0,62}[a-z0-9])?", name):
+    is_valid = re.fullmatch(r"[a-z]([a-z0-9_-]{0,62}[a-z0-9])?", name)
+    if is_taken or not is_valid or module in imports or _is_another_package(module):
         raise InputError(
             f"{name!r} cannot name the package. Use lowercase letters, digits and hyphens, and a "
             "name that no other module has."
@@ -73,6 +75,12 @@ def export_verifiers(
         ):  # The user may have added to the project file.
             write_text(path, render(template, name=name, module=module, imports=imports) + "\n")
     return VerifiersExport(name=name, out=str(folder), stacks=len(specs), tasks=tasks)
+
+
+def _is_another_package(module: str) -> bool:
+    """Installing the export would overwrite its files."""
+    origin = getattr(importlib.util.find_spec(module), "origin", None)
+    return origin is not None and not Path(origin).with_name(_STACKS_FILE).is_file()
 
 
 def read_exported(path: Path) -> dict[str, StackSpec]:

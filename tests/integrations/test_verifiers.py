@@ -81,7 +81,9 @@ def test_exporting_twice_replaces_the_stacks_and_nothing_else(lakes, envrigger, 
         export_verifiers(lakes, out=lakes)
 
 
-@pytest.mark.parametrize("name", ["../up", "json", "verifiers", "Has Space", "class", "a\n"])
+@pytest.mark.parametrize(
+    "name", ["../up", "json", "yaml", "verifiers", "Has Space", "class", "a\n"]
+)
 def test_a_name_that_cannot_be_imported_is_refused(lakes, tmp_path, name):
     with pytest.raises(eh.InputError, match="cannot name the package"):
         export_verifiers(lakes, out=tmp_path / "out", name=name)
