@@ -91,6 +91,14 @@ def _wrapped(
     success: SuccessRule | None,
     levels: range,
 ) -> GymnasiumEnv:
+    if isinstance(actions, str):
+        actions = [name.strip() for name in actions.split(",")]
+    if not isinstance(actions or [], Sequence) or not all(
+        isinstance(a, str) for a in actions or []
+    ):
+        raise InputError(f"`actions` is a list of names, or names with commas, not {actions!r}.")
+    if not isinstance(goal or "", str):
+        raise InputError(f"`goal` is the task's statement, as text, not {goal!r}.")
     settings = goal, actions, success, levels
     # The solver plays the unwrapped env: a user's own wrappers or verdict make it another game.
     is_plain = gym_env is gym_env.unwrapped or (

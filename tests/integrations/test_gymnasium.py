@@ -204,3 +204,15 @@ def test_the_command_line_eases_a_lake_that_is_too_hard(envrigger, tmp_path):
     )
     assert rigged["accepted"] == 1
     assert "setup:" in (tmp_path / rigged["stacks"][0]).read_text()
+
+
+def test_actions_may_be_named_with_commas():
+    assert (
+        eh.make("gymnasium", id="FrozenLake-v1", actions=", ".join(MOVES)).reset().commands == MOVES
+    )
+
+
+@pytest.mark.parametrize("option", [{"actions": 4}, {"actions": [0, 1, 2, 3]}, {"goal": 4}])
+def test_an_option_of_the_wrong_type_is_refused(option):
+    with pytest.raises(eh.InputError, match=f"`{next(iter(option))}` is"):
+        eh.make("gymnasium", id="FrozenLake-v1", **option)
