@@ -6,6 +6,9 @@
 # - The 100 tasks are our own draw, spread over repositories.
 # - The issue's comments are hidden, since some hold the fix. `hints: true` shows them.
 # - A scorer's fault is an error, not a failure, and a slow command does not end the episode.
+# - The tests run with no network, so a task that needs one is an error. `grading_online: true`
+#   gives them one.
+# - Edits to tests and their runners are dropped before grading.
 # - A candidate is accepted by a sequential test, for which the band is wider than 0.4 to 0.6.
 #
 # The model is a choice of ours: replace it with --agent. Try --dry-run first.
