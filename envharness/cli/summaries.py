@@ -249,6 +249,6 @@ def verification(result: VerifyResult) -> list[str]:
 def doctor(result: DoctorResult) -> list[str]:
     lines = [f"envharness {result.version}, Python {result.python}"]
     for item in result.checks:
-        label = f"{'ok' if item.usable else 'no':<3} {item.group:<8}{item.name:<12}"
+        label = f"{'ok' if item.usable else 'no':<3} {item.group:<8}{item.name:<18}"
         lines += wrapped(item.detail, " " * len(label), label)
     return lines

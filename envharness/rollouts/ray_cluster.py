@@ -119,7 +119,7 @@ def kept_to_loopback() -> Iterator[None]:
 @contextlib.contextmanager
 def _own_token() -> Iterator[None]:
     """So that no other user of this machine can run code on the cluster. It is never stored."""
-    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+    from ray._raylet import AuthenticationTokenLoader, Config
 
     def reload() -> None:
         Config.initialize("")

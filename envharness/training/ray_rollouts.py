@@ -111,7 +111,7 @@ class _Copy:
 
     def __init__(self, frozen: _Frozen) -> None:
         with best_device():
-            model = transformers.AutoModelForCausalLM.from_config(  # type: ignore[no-untyped-call]
+            model = transformers.AutoModelForCausalLM.from_config(
                 frozen.config, dtype=frozen.dtype, trust_remote_code=False
             )
         self.model = get_peft_model(model, frozen.adapter) if frozen.adapter else model
