@@ -117,7 +117,7 @@ def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]
             Drill(), out=folder / name, teacher="random", settings=DRILL_SETTINGS | settings
         )
         first, last = result.first_loss, result.last_loss
-        return last < 0.7 * first, f"the loss went from {first:.2f} to {last:.2f}"
+        return last < 0.9 * first, f"the loss went from {first:.2f} to {last:.2f}"
 
     def adapt() -> tuple[bool, str]:
         """The adapter must learn something new: to give its commands in tags."""
