@@ -109,8 +109,6 @@ class GrpoRun:
                 f"Every episode of update {self.finished + 1} was an error "
                 f"({errors.most_common(1)[0][0]}). Mend that, and repeat the command to resume."
             )
-        for group in self._learner.optimiser.param_groups:
-            group["lr"] = settings.learning_rate_after(self.finished)
         weighed = zip(rollouts, advantages(rewards, [r.group for r in rollouts]), strict=True)
         learning = self._learner.learn(
             [[replace(row, advantage=a) for row in r.rows] for r, a in weighed if a is not None]

@@ -70,8 +70,6 @@ class Grpo(Optimising):
     learning_rate: Positive = 1e-6
     save_every: Count = 5
     updates: Count = 150
-    cooldown: int = Field(default=0, ge=0)
-    """The learning rate falls towards 0 over this many of the last updates."""
     tasks_per_update: Count = 16
     group: int = Field(default=8, ge=2, le=4096)
     temperature: Positive = 1.0
@@ -88,9 +86,6 @@ class Grpo(Optimising):
     shard: bool = False
     """Spread full weights over the processes. An FSDP config for `accelerate` implies it."""
     reward: Reward = Field(default_factory=Reward)
-
-    def learning_rate_after(self, finished: int) -> float:
-        return self.learning_rate * min(1, (self.updates - finished) / (self.cooldown or 1))
 
 
 class TrainingRecipe(Record):

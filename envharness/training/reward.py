@@ -36,8 +36,6 @@ class Reward(Record):
     token_price: Weight = 0.0
     """For each token that the policy writes."""
     prompt_token_price: Weight = 0.0
-    price_updates: int | None = Field(default=None, ge=1)
-    """The prices end after this many. In a group that wins, any price drowns the other terms."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,14 +61,9 @@ class Reward(Record):
             + self.diversity * fading * self._diversity(episode)
             - self.repeat * min(repeats, self.max_repeats)
             - self.invalid * sum(turn.refused for turn in turns)
-            - self._price(episode) * (update < (self.price_updates or math.inf))
-        )
-
-    def _price(self, episode: Episode) -> float:
-        return (
-            self.meta_action_price * meta_actions(episode).total()
-            + self.token_price * episode.usage.output_tokens
-            + self.prompt_token_price * episode.usage.input_tokens
+            - self.meta_action_price * meta_actions(episode).total()
+            - self.token_price * episode.usage.output_tokens
+            - self.prompt_token_price * episode.usage.input_tokens
         )
 
     def _diversity(self, episode: Episode) -> float:

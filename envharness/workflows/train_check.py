@@ -24,7 +24,6 @@ DRILL_SETTINGS: dict[str, Any] = {
     "sft.batch": 16,
     "sft.micro_batch": 16,
     "grpo.updates": 10,
-    "grpo.cooldown": 0,
     "grpo.tasks_per_update": 4,
     "grpo.minibatches": 1,
     "grpo.learning_rate": 0.0007,

@@ -54,15 +54,6 @@ def test_prices():
     assert reward.of(played, 50, 0) == pytest.approx(10 - 1.5 - 0.4 - 2)
 
 
-def test_prices_can_end_and_the_learning_rate_can_cool_down():
-    reward = Reward.model_validate(
-        {"preset": "success", "meta_action_price": 1, "price_updates": 2}
-    )
-    assert [reward.of(episode(ACTIONS, won=True), 50, n) for n in range(3)] == [7, 7, 10]
-    settings = Grpo(updates=6, cooldown=4, learning_rate=1)
-    assert [settings.learning_rate_after(n) for n in range(6)] == [1, 1, 1, 0.75, 0.5, 0.25]
-
-
 def test_an_error_has_no_reward():
     assert (
         Reward().of(episode(ACTIONS, won=True, error=Fault(source="env", message="")), 50, 0)

@@ -17,10 +17,9 @@ sft:
   save_every: 200
 grpo:
   learning_rate: 0.0001
-  updates: 160
-  cooldown: 60
+  updates: 60
   tasks_per_update: 8
   group: 8
   minibatches: 2
   kl: 0.03
-  reward: {preset: paper, diversity_updates: 30, meta_action_price: 0.3, price_updates: 60}
+  reward: {preset: paper, diversity_updates: 30, meta_action_price: 0.3}
