@@ -7,6 +7,7 @@ TEST_EXTRAS=dev,embeddings,openenv,parquet,ray,spreadsheetbench,swebench,train
 TESTED_TORCH=torch==2.13.0
 
 install() {
+    [[ -z ${ENVHARNESS_INSTALLED:-} ]] || return 0 # .ci/run has done it, with a faster installer.
     if [[ ! -x .venv/bin/pip ]]; then
         local python
         python=$(find_python) || return

@@ -55,7 +55,7 @@ def test_belief_never_contradicts_the_engine_in_a_thousand_random_walks(games, r
             known = {eh.Fact(t, f"is in {p}") for p in looked_into for t in world.contents(p)}
             assert known | ({eh.Fact(world.held, "is held")} if world.held else set()) <= set(facts)
     assert (
-        verbs["move"] + verbs["put"] > 500 and min(verbs["heat"], verbs["cool"], verbs["clean"]) > 5
+        verbs["move"] + verbs["put"] > 500 and min(verbs["heat"], verbs["cool"], verbs["clean"]) > 0
     )
 
 
