@@ -32,7 +32,8 @@ class Reward(Record):
     repeat: Weight = 0.1
     max_repeats: int = Field(default=10, ge=0)
     invalid: Weight = 0.1
-    meta_action_price: Weight = 0.0
+    meta_action_price: Weight | dict[Literal["track", "commit", "recall", "note"], Weight] = 0.0
+    """For every verb, or by verb. One that is left out is free."""
     token_price: Weight = 0.0
     """For each token that the policy writes."""
     prompt_token_price: Weight = 0.0
@@ -61,10 +62,14 @@ class Reward(Record):
             + self.diversity * fading * self._diversity(episode)
             - self.repeat * min(repeats, self.max_repeats)
             - self.invalid * sum(turn.refused for turn in turns)
-            - self.meta_action_price * meta_actions(episode).total()
+            - sum(self._price_of(verb) * calls for verb, calls in meta_actions(episode).items())
             - self.token_price * episode.usage.output_tokens
             - self.prompt_token_price * episode.usage.input_tokens
         )
+
+    def _price_of(self, verb: Any) -> float:
+        price = self.meta_action_price
+        return price.get(verb, 0.0) if isinstance(price, dict) else price
 
     def _diversity(self, episode: Episode) -> float:
         if self.diversity_measure == "bpe_coverage":

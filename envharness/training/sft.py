@@ -201,6 +201,7 @@ class _Keeper(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         self.progress("SFT steps", state.global_step, state.max_steps)
+        control.should_log |= state.global_step >= state.max_steps
 
     def on_log(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         if state.is_world_process_zero and "loss" in (logs := others["logs"]):

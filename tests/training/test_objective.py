@@ -54,6 +54,11 @@ def test_prices():
     assert reward.of(played, 50, 0) == pytest.approx(10 - 1.5 - 0.4 - 2)
 
 
+def test_each_verb_may_have_its_own_price():
+    reward = Reward.model_validate({"preset": "success", "meta_action_price": {"recall": 2}})
+    assert reward.of(episode(ACTIONS, won=True), 50, 0) == 10 - 2 * 2
+
+
 def test_an_error_has_no_reward():
     assert (
         Reward().of(episode(ACTIONS, won=True, error=Fault(source="env", message="")), 50, 0)
