@@ -85,6 +85,11 @@ def replayed(rows, task, model_folder, recipe):
     return play.rollout
 
 
+def whole_groups(groups):
+    """Those that have fully arrived, and whose episodes can be told apart by their actions."""
+    return [group for group in list(groups.values())[:-1] if len(group) == GROUP]
+
+
 def test_trls_rows_are_our_learners(drill_model, token_server, tmp_path):
     folder = str(drill_model)
     model, tokenizer = loaded(folder, "")
@@ -112,15 +117,16 @@ def test_trls_rows_are_our_learners(drill_model, token_server, tmp_path):
     groups = defaultdict(lambda: defaultdict(list))
     worker.start()
     try:
-        while len(groups) < 4:
+        while not (whole := whole_groups(groups)):
+            assert len(groups) < 200
             if not isinstance(row := worker.rollout_buffer.get(timeout=120), int):
                 groups[row.group_id][json.dumps(row.completion)].append(row)
     finally:
         worker.stop()
 
     recipe = recipe_for(folder, None, None)
-    whole = [group for group in list(groups.values())[:3] if len(group) == GROUP]
-    assert whole and ExperienceStore(tmp_path / "experience.bank").backlog(9).traces
+    learnt, start = (ExperienceStore(f / "experience.bank") for f in (tmp_path, drill_model))
+    assert learnt.backlog(9) != start.backlog(9)
     for group in whole:
         rewards = []
         for theirs in group.values():
