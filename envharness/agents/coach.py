@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field
 
+from envharness.agents.skills import charged
 from envharness.core.belief import BeliefParser
 from envharness.core.protocols import Agent
 from envharness.core.records import Action, Observation, Record, Reply, Usage
@@ -106,10 +107,7 @@ class CoachedAgent:
         answer: Any = (
             written(*self._calls.pop(0), observation) if self._calls else self._act_on_the_env()
         )
-        if not (usage and usage.tokens):
-            return answer
-        reply = answer if isinstance(answer, Reply) else Reply(action=Action.of(answer))
-        return reply.model_copy(update={"usage": reply.usage + usage})
+        return charged(answer, usage)
 
     def _act_on_the_env(self) -> Any:
         answer: Any = self._agent.act(self._own)

@@ -23,14 +23,6 @@ def prompt_ids(conversation: Conversation, tokenizer: ChatTokenizer) -> list[int
     return ids
 
 
-def request_for(
-    conversation: Conversation, card: Card, tokenizer: ChatTokenizer, rng: random.Random
-) -> Request:
-    choices = _choices(conversation, tokenizer) if card.constrain else None
-    prompt = prompt_ids(conversation, tokenizer)
-    return Request(conversation, prompt, rng, card.prompt.max_reply_tokens, choices)
-
-
 def _choices(conversation: Conversation, tokenizer: ChatTokenizer) -> list[tuple[int, ...]] | None:
     """Everything that the observation offers. Arguments are left free."""
     style, observation = conversation.style, conversation.observation
@@ -53,8 +45,11 @@ class Speaker:
         self.conversation = Conversation(card.prompt)
 
     def request(self, observation: Observation) -> Request:
-        self.conversation.see(observation)
-        return request_for(self.conversation, self._card, self._tokenizer, self._rng)
+        conversation, card = self.conversation, self._card
+        conversation.see(observation)
+        choices = _choices(conversation, self._tokenizer) if card.constrain else None
+        prompt = prompt_ids(conversation, self._tokenizer)
+        return Request(conversation, prompt, self._rng, card.prompt.max_reply_tokens, choices)
 
     def reply(self, sample: Sample) -> Reply:
         text = self._tokenizer.text(sample.tokens)

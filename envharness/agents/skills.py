@@ -65,17 +65,17 @@ class _Reader:
 
     def act(self, observation: Observation) -> Any:
         usage = self._hand_over(observation)
-        return _charged(self._agent.act(observation), usage)
+        return charged(self._agent.act(observation), usage)
 
 
 class _AsyncReader(_Reader):
     async def act(self, observation: Observation) -> Any:
         usage = self._hand_over(observation)
-        return _charged(await cast(Any, self._agent.act(observation)), usage)
+        return charged(await cast(Any, self._agent.act(observation)), usage)
 
 
-def _charged(answer: Any, usage: Usage | None) -> Any:
-    """The episode pays for embedding its query."""
+def charged(answer: Any, usage: Usage | None) -> Any:
+    """The answer, with what was spent on its behalf, so that the episode pays."""
     if not usage or not usage.tokens:
         return answer
     reply = answer if isinstance(answer, Reply) else Reply(action=Action.of(answer))

@@ -15,11 +15,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from envharness.agents.spec import AgentSpec
 from envharness.core.codec import decode_episode, encode_episode
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.core.errors import InputError, describe
 from envharness.core.records import Ending, Episode, Fault, FaultSource, Outcome, Usage
 from envharness.core.secrets import without_secrets
 from envharness.core.seeds import derive_seed
-from envharness.rollouts.loop import play
+from envharness.rollouts.loop import fault_of, play
 
 T = TypeVar("T")
 
@@ -168,8 +168,8 @@ class Player:
         except InputError:
             raise
         except (Exception, SystemExit) as error:
-            source = error.source if isinstance(error, EnvHarnessError) else None
-            return job.failed(source or running, describe(error))
+            fault = fault_of(error, running)
+            return job.failed(fault.source, fault.message)
         episode = play(env, agent, job.task, job.seed).model_copy(update=job.labels())
         if episode.error and episode.error.source == "env":
             self.close()  # It may be left in any state.

@@ -79,8 +79,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
         if isinstance(error, TypeError):
             check_methods(env)
             check_methods(env.unwrapped)
-        source = error.source if isinstance(error, EnvHarnessError) else None
-        result["error"] = Fault(source=source or running, message=without_secrets(describe(error)))
+        result["error"] = fault_of(error, running)
         result["ending"] = Ending.ERROR
         if isinstance(error, ProviderError):
             usage += error.usage
@@ -99,6 +98,12 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
             f"Cannot record an episode of {env!r}: {describe(error)}. An Env returns Observation, "
             "Step and Score records, and its task ids are strings. envharness.check_env tests that."
         ) from None
+
+
+def fault_of(error: BaseException, running: FaultSource) -> Fault:
+    """It is the fault of whoever was `running`, unless the error names its own source."""
+    source = error.source if isinstance(error, EnvHarnessError) else None
+    return Fault(source=source or running, message=without_secrets(describe(error)))
 
 
 def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:

@@ -10,12 +10,11 @@ from envharness.agents.card import Card
 from envharness.agents.local import Speaker
 from envharness.bank.experience import Trace
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, describe
-from envharness.core.records import Ending, Episode, Fault, Observation, Outcome, Reply
-from envharness.core.secrets import without_secrets
+from envharness.core.errors import InputError
+from envharness.core.records import Ending, Episode, Observation, Outcome, Reply
 from envharness.models.local.sampling import Sample, Sampler
 from envharness.models.local.tokens import ChatTokenizer
-from envharness.rollouts.loop import episode_loop
+from envharness.rollouts.loop import episode_loop, fault_of
 from envharness.training.mixture import Draw
 from envharness.training.rows import Row, rows_of
 from envharness.workspace.layer import Workspace, has_workspace
@@ -54,8 +53,7 @@ class Play:
             self.close()
             raise
         except Exception as error:
-            source = error.source if isinstance(error, EnvHarnessError) else None
-            fault = Fault(source=source or "env", message=without_secrets(describe(error)))
+            fault = fault_of(error, "env")
             self._finish(Episode(id=draw.task, error=fault, ending=Ending.ERROR), started)
             return
         self._loop = episode_loop(self._env, draw.task, draw.seed)

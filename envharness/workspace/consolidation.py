@@ -68,7 +68,7 @@ def by_rules(backlog: Backlog) -> list[Edit]:
     notes = {
         key: word_set(entry.skill.content)
         for key, entry in entries.items()
-        if _is_note(entry.skill) and key not in harmful
+        if is_note(entry.skill) and key not in harmful
     }
     edited = set(harmful)
     for title, skill in {title_key(skill.title): skill for skill in _taught(backlog)}.items():
@@ -79,7 +79,7 @@ def by_rules(backlog: Backlog) -> list[Edit]:
             old = [key] if key not in edited and entries[key].skill.id != skill.id else None
         else:
             said, unedited = word_set(skill.content), (k for k in notes if k not in edited)
-            old = [k for k in unedited if _is_note(skill) and _says_the_same(said, notes[k])]
+            old = [k for k in unedited if is_note(skill) and _says_the_same(said, notes[k])]
         if old is not None:
             edited.update(old)
             edits.append(
@@ -104,7 +104,7 @@ def _taught(backlog: Backlog) -> Iterator[Skill]:
             yield Skill(title=shortened(subject, 200), content=shortened(", ".join(states), 2000))
 
 
-def _is_note(skill: Skill) -> bool:
+def is_note(skill: Skill) -> bool:
     return skill.content.startswith(skill.title.removesuffix("…"))
 
 

@@ -13,7 +13,7 @@ from envharness.bank.store import Bank
 from envharness.bank.words import word_set
 from envharness.core.records import Usage
 from envharness.models.chat import ChatModel
-from envharness.workspace.consolidation import consolidate
+from envharness.workspace.consolidation import consolidate, is_note
 from envharness.workspace.settings import WorkspaceSettings
 
 if TYPE_CHECKING:
@@ -103,6 +103,5 @@ def _retriever(path: Path, revision: object, top_k: int) -> Retriever:
 
 def _line(skill: Skill) -> str:
     when = f" ({skill.when})" if skill.when else ""
-    repeats_title = skill.content.startswith(skill.title.removesuffix("…"))
-    text = skill.content + when if repeats_title else f"{skill.title}{when}: {skill.content}"
+    text = skill.content + when if is_note(skill) else f"{skill.title}{when}: {skill.content}"
     return " ".join(text.split())
