@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from envharness.workflows.demo import demo
     from envharness.workflows.diagnose import diagnose
     from envharness.workflows.doctor import doctor
+    from envharness.workflows.evolve import evolve
     from envharness.workflows.experiment import experiment
     from envharness.workflows.rig import rig
     from envharness.workflows.run import run
@@ -72,6 +73,7 @@ _LAZY = {
     "diagnose": "workflows.diagnose",
     "doctor": "workflows.doctor",
     "download_data": "workflows.data",
+    "evolve": "workflows.evolve",
     "experiment": "workflows.experiment",
     "export_verifiers": "integrations.verifiers_export",
     "from_gymnasium": "integrations.from_gymnasium",
@@ -131,6 +133,7 @@ __all__ = [
     "diagnose",
     "doctor",
     "download_data",
+    "evolve",
     "experiment",
     "export_verifiers",
     "from_gymnasium",

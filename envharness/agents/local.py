@@ -10,9 +10,10 @@ from envharness.agents.conversation import Conversation
 from envharness.core.records import Observation, Reply, Usage
 from envharness.models.local.loading import best_device, load_model, load_tokenizer
 from envharness.models.local.sampling import Request, Sample, Sampler
+from envharness.models.local.sharing import SharedSampler
 from envharness.models.local.tokens import ChatTokenizer
 
-_model_lock = threading.Lock()
+_model_lock, _tokenizer_lock = threading.Lock(), threading.Lock()
 
 
 def prompt_ids(conversation: Conversation, tokenizer: ChatTokenizer) -> list[int]:
@@ -68,9 +69,15 @@ def loaded(name: str, fingerprint: str) -> tuple[Any, ChatTokenizer]:
 
 
 @functools.lru_cache(maxsize=2)
-def _sampler(name: str, fingerprint: str, temperature: float) -> Sampler:
+def _sampler(name: str, fingerprint: str, temperature: float) -> SharedSampler:
     model, tokenizer = loaded(name, fingerprint)
-    return Sampler(model, tokenizer.end, temperature)
+    return SharedSampler(Sampler(model, tokenizer.end, temperature), _model_lock)
+
+
+def unload() -> None:
+    """Frees the memory of the model that agents last played, for a trainer."""
+    _sampler.cache_clear()
+    loaded.cache_clear()
 
 
 class LocalAgent:
@@ -82,8 +89,10 @@ class LocalAgent:
             self._speaker = Speaker(card, loaded(name, fingerprint)[1], seed)
 
     def act(self, observation: Observation) -> Reply:
-        with _model_lock:
-            [sample] = self._sampler.sample([self._speaker.request(observation)])
+        with _tokenizer_lock:
+            request = self._speaker.request(observation)
+        sample = self._sampler.sample(request)
+        with _tokenizer_lock:
             return self._speaker.reply(sample)
 
     def __del__(self) -> None:

@@ -76,7 +76,7 @@ class AgentSpec:
         if head == "scripted":
             return AgentSpec(agent, AgentKind.SCRIPTED, flaws=_parse_flaws(flaws))
         if agent.startswith(LOCAL):
-            return _local_spec(agent, settings or ModelSettings())
+            return local_spec(agent, settings or ModelSettings())
         if _IMPORT_PATH.fullmatch(agent):
             return _class_spec(import_named(agent), agent)
         if not agent or difflib.get_close_matches(head, _BUILT_IN, n=1):
@@ -164,9 +164,11 @@ def _workspace_config(settings: WorkspaceSettings) -> dict[str, Any]:
     return config
 
 
-def _local_spec(name: str, settings: ModelSettings) -> AgentSpec:
+def local_spec(name: str, settings: ModelSettings, card: Card | None = None) -> AgentSpec:
+    """`card` takes the place of the model's own."""
     need_torch(f"The agent {name}")
-    card = read_card(model := find_model(name.removeprefix(LOCAL)))
+    model = find_model(name.removeprefix(LOCAL))
+    card = card or read_card(model)
     is_off = card.workspace.mode is Mode.OFF
     return AgentSpec(
         name,

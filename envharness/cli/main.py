@@ -7,6 +7,7 @@ import typer
 
 from envharness.cli import (
     ecosystems,
+    evolve,
     experiment,
     installation,
     playing,
@@ -33,6 +34,7 @@ for command in (
     reading.view,
     playing.verify,
     experiment.experiment,
+    evolve.evolve,
     ecosystems.serve,
     installation.data,
     installation.doctor,

@@ -56,6 +56,12 @@ Price = Annotated[
     tuple[float, float] | None,
     Option(metavar="IN OUT", help="US dollars a million tokens, in place of litellm's price."),
 ]
+DesignerApiBase = Annotated[
+    str | None, Option(metavar="URL", help="The designer's server. Default: --api-base.")
+]
+DesignerPrice = Annotated[
+    tuple[float, float] | None, Option(metavar="IN OUT", help="Default: --price.")
+]
 EmbeddingApiBase = Annotated[
     str | None, Option(metavar="URL", help="A hosted embedding model's server, if not the default.")
 ]
@@ -90,6 +96,11 @@ def embedding_settings(flags: dict[str, Any]) -> ModelSettings:
     """The chat model's server, price and rate limit are not the embedding model's."""
     shared = {name: flags[name] for name in ("timeout", "retries") if name in flags}
     return ModelSettings(**shared, api_base=flags["embedding_api_base"])
+
+
+def designer_settings(flags: dict[str, Any]) -> ModelSettings:
+    own = {name: flags[f"designer_{name}"] or flags[name] for name in ("api_base", "price")}
+    return model_settings(flags | own)
 
 
 def model_settings(flags: dict[str, Any]) -> ModelSettings:

@@ -39,6 +39,9 @@ def rig(
     on_target: Annotated[
         bool, Option(help="Accept only stacks that a diagnosed mode decides.")
     ] = True,
+    withhold: Annotated[
+        list[str] | None, Option(metavar="COMPONENT", help="Keep it from `search`. Repeatable.")
+    ] = None,
     workspace: flag.Workspace = None,
     bank: Annotated[
         str | None, Option(metavar="PATH", help="The workspace's Experience, frozen.")
@@ -60,9 +63,7 @@ def rig(
     executor: flag.Executor = "local",
     ray_address: flag.RayAddress = None,
     api_base: flag.ApiBase = None,
-    designer_api_base: Annotated[
-        str | None, Option(metavar="URL", help="The designer's server. Default: --api-base.")
-    ] = None,
+    designer_api_base: flag.DesignerApiBase = None,
     temperature: flag.Temperature = None,
     max_reply_tokens: flag.MaxReplyTokens = MODEL_DEFAULTS.max_reply_tokens,
     history: flag.History = MODEL_DEFAULTS.history,
@@ -70,9 +71,7 @@ def rig(
     retries: flag.Retries = MODEL_DEFAULTS.retries,
     rpm: flag.Rpm = None,
     price: flag.Price = None,
-    designer_price: Annotated[
-        tuple[float, float] | None, Option(metavar="IN OUT", help="Default: --price.")
-    ] = None,
+    designer_price: flag.DesignerPrice = None,
     max_cost: flag.MaxCost = None,
     max_tokens: flag.MaxTokens = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the cost.")] = False,
@@ -94,6 +93,7 @@ def rig(
             length=length,
             objective=import_named(objective) if objective else None,
             on_target=on_target,
+            withhold=withhold or (),
             workspace=workspace,
             bank=bank,
             split=split,
@@ -109,13 +109,7 @@ def rig(
             executor=executor,
             ray_address=ray_address,
             model_settings=flag.model_settings(flags),
-            designer_settings=flag.model_settings(
-                {
-                    **flags,
-                    "api_base": designer_api_base or api_base,
-                    "price": designer_price or price,
-                }
-            ),
+            designer_settings=flag.designer_settings(flags),
             max_cost=max_cost,
             max_tokens=max_tokens,
             dry_run=dry_run,

@@ -1,7 +1,9 @@
 """Versioned YAML and JSON files that people write by hand: stacks and protocols."""
 
+import copy
 import json
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -123,6 +125,21 @@ def write_document(path: Path, data: dict[str, Any]) -> None:
     else:
         text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
         write_text(path, text)
+
+
+def with_dotted(data: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `data`, with each setting at the place that its key names, as in `grpo.updates`."""
+    changed = copy.deepcopy(dict(data))
+    for path, value in settings.items():
+        *parents, key = path.split(".")
+        place = changed
+        for parent in parents:
+            if not isinstance(place.get(parent), dict | None):
+                raise InputError(f"Cannot set {path}: {parent} has no keys under it.")
+            place[parent] = place.get(parent) or {}
+            place = place[parent]
+        place[key] = copy.deepcopy(value)
+    return changed
 
 
 def validated(model: type[Model], data: Any, origin: str) -> Model:

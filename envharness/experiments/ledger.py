@@ -37,6 +37,7 @@ class Stage(Record):
     made: int = 0
     """Stacks or skills."""
     bad_replies: int = 0
+    seconds: float = 0.0
 
 
 class Ledger:
@@ -55,6 +56,10 @@ class Ledger:
 
     def _key(self, place: Path) -> str:
         return place.relative_to(self._folder).as_posix()
+
+    def stage(self, place: Path) -> Stage:
+        """What is on record for the stage that writes to `place`, finished or not."""
+        return self._stages.get(self._key(place), Stage())
 
     def finished(self, place: Path) -> Stage | None:
         """The stage that writes to `place`, if it is done and its work is still there."""

@@ -89,7 +89,7 @@ def _mean(values: Sequence[float]) -> float | None:
     return statistics.fmean(values) if values else None
 
 
-def _mean_with_interval(means: Sequence[float]) -> Measure:
+def mean_with_interval(means: Sequence[float]) -> Measure:
     if len(means) < 2:
         return Measure(value=_mean(means))
     mean = statistics.fmean(means)
@@ -122,7 +122,7 @@ def score(attempts: Attempts, seeds: Sequence[int]) -> Scores:
         errors=len(attempts) - len(judged),
         success=Measure(value=rate, interval=None if rate is None else wilson(rate * tasks, tasks)),
         success_by_seed=[_mean([bool(a.won) for a in group]) for group in by_seed],
-        steps=_mean_with_interval(_task_means((task, a.steps) for (task, _), a in judged.items())),
+        steps=mean_with_interval(_task_means((task, a.steps) for (task, _), a in judged.items())),
         steps_by_seed=[_mean([a.steps for a in group]) for group in by_seed],
     )
 
@@ -144,6 +144,6 @@ def compare(arm: Attempts, other: Attempts, seeds: Sequence[int]) -> Difference:
         success=success,
         success_by_seed=[_mean([gain for _, s, gain in gains if s == seed]) for seed in seeds],
         whatever_the_errors=(low, high),
-        steps=_mean_with_interval(_task_means((t, a.steps - b.steps) for t, _, a, b in whole)),
+        steps=mean_with_interval(_task_means((t, a.steps - b.steps) for t, _, a, b in whole)),
         verdict=Verdict.BETTER if low > 0 else Verdict.WORSE if high < 0 else Verdict.UNCLEAR,
     )

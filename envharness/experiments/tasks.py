@@ -37,7 +37,7 @@ def choose_evaluation(protocol: Protocol, training: Chosen | None) -> dict[str, 
     evaluations = {}
     for name, part in protocol.evaluate.items():
         with (stack := _stack(protocol.env, part)).build() as env:
-            trained = _same_tasks(training, stack, env) if training else set()
+            trained = same_tasks(training, stack, env) if training else set()
             size = part.tasks if isinstance(part.tasks, int) else None
             # A sample is the start of a longer one, so leaving tasks out keeps its size.
             tasks = choose_tasks(env, size + len(trained) if size else part.tasks, 0)
@@ -51,7 +51,7 @@ def choose_evaluation(protocol: Protocol, training: Chosen | None) -> dict[str, 
     return evaluations
 
 
-def _same_tasks(training: Chosen, stack: StackSpec, env: Env) -> set[str]:
+def same_tasks(training: Chosen, stack: StackSpec, env: Env) -> set[str]:
     """Two splits may both number their tasks from 0, so there the openings decide."""
     shared = set(training.tasks).intersection(env.tasks())
     if isinstance(env, HasCases):  # Another input to a problem that trained is no new task.
@@ -76,11 +76,11 @@ def refuse_links(stacks: Iterable[StackSpec], training: Chosen, sets: dict[str, 
     linked = [part for stack in stacks for part in stack.parts()[1:]]
     for name, chosen in sets.items():
         parts = [part for part in linked if part.env.name == training.stack.env.name]
-        reached = {task for part in parts for task in _reachable(part)}
+        reached = {task for part in parts for task in reachable(part)}
         refuse_overlap(name, reached.intersection(chosen.tasks), "a rigged stack links to")
 
 
-def _reachable(part: PartSpec) -> list[str]:
+def reachable(part: PartSpec) -> list[str]:
     if part.task:
         return [part.task]
     with part.env.build() as env:

@@ -3,11 +3,11 @@
 import contextlib
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from envharness.core.env import Env
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import Component, HasComponents
 from envharness.core.records import Action
 from envharness.core.registry import env_factory, env_spec, is_known
@@ -174,12 +174,16 @@ GENERAL_COMPONENTS = (
 )
 
 
-def components_for(env_name: str) -> list[Component]:
-    """An env's own components, then the general ones."""
+def components_for(env_name: str, without: Collection[str] = ()) -> list[Component]:
+    """An env's own components, then the general ones. Each name in `without` must be of one."""
+    components = list(GENERAL_COMPONENTS)
     with contextlib.suppress(InputError):
         if is_known(env_name) and isinstance(factory := env_factory(env_name), HasComponents):
-            return [*factory.components(), *GENERAL_COMPONENTS]
-    return list(GENERAL_COMPONENTS)
+            components[:0] = factory.components()
+    names = [component.name for component in components]
+    for name in sorted(set(without).difference(names)):
+        raise unknown("component", name, names)
+    return [component for component in components if component.name not in without]
 
 
 def exercising(mode: str, env_name: str) -> list[str]:

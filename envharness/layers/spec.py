@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -196,6 +197,11 @@ class StackSpec(PartSpec):
         """The same for two stacks that play the same."""
         played = self.bare().model_dump_json(exclude_defaults=True)
         return hashlib.blake2b(played.encode(), digest_size=6).hexdigest()
+
+    def file_name(self) -> str:
+        """Without a suffix: its task, for people, and then its fingerprint."""
+        slug = re.sub(r"[^\w.-]+", "_", self.task or "", flags=re.ASCII).strip("._-")[:70]
+        return f"{slug}-{self.fingerprint()}"
 
 
 def _build_with(factories: dict[str, EnvFactory], spec: StackSpec) -> Env:

@@ -69,5 +69,12 @@ class Evidence:
         ids = {episode.id for episode in episodes}
         own_first = sorted(self.targets, key=lambda finding: ids.isdisjoint(finding.episodes))
         return Brief(
-            plan.base, task, plan.tasks[task], own_first, episodes, plan.objective, earlier=()
+            plan.base,
+            task,
+            plan.tasks[task],
+            own_first,
+            episodes,
+            plan.objective,
+            (),
+            plan.withheld,
         )

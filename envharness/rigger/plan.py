@@ -28,6 +28,7 @@ class RigPlan:
     max_attempts: int
     max_rollouts: int
     seed: int
+    withheld: list[str]
 
     def config(self) -> dict[str, Any]:
         """What must be the same for a rig to resume."""
@@ -46,4 +47,5 @@ class RigPlan:
             "max_attempts": self.max_attempts,
             "max_rollouts": self.max_rollouts,
             "seed": self.seed,
+            **({"withheld": self.withheld} if self.withheld else {}),
         }

@@ -107,6 +107,8 @@ class Brief:
     """This task's; or, with --from, others' if the dump has none of it."""
     objective: Objective
     earlier: Sequence[TaskResult]
+    withheld: Sequence[str] = ()
+    """The components that `search` may not use."""
 
     @property
     def own_baseline(self) -> list[Episode]:

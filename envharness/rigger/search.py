@@ -17,7 +17,7 @@ _NEAR = 0.35
 """A miss this small may be chance, so a task within it is tried both harder and easier."""
 _LEAST_BASELINE = 4
 """A dump often has one episode of a task, and one loss does not make the task too hard."""
-_FIRST_STRENGTH = 0.4
+FIRST_STRENGTH = 0.4
 _LONGEST_TURN = 0.3
 
 
@@ -72,7 +72,8 @@ class _Search:
             tried.update({(a.proposal.mode, a.proposal.component) for a in result.attempts})
             if result.accepted:
                 accepted[result.accepted.proposal.mode, result.accepted.proposal.component] += 1
-        components = [c for c in components_for(self._brief.base.env.name) if c.eases == eases]
+        offered = components_for(self._brief.base.env.name, self._brief.withheld)
+        components = [component for component in offered if component.eases == eases]
         modes: list[str | None] = [finding.mode for finding in self._brief.targets] or [None]
         for mode in modes:
             named = [c for c in components if mode in c.modes]
@@ -135,7 +136,7 @@ class _Search:
         ]
         similar = [pair for pair in earlier if pair[0].task_type == self._brief.task_type]
         chosen = similar if len(similar) >= 3 else earlier
-        strength = statistics.median(s for _, s in chosen) if chosen else _FIRST_STRENGTH
+        strength = statistics.median(s for _, s in chosen) if chosen else FIRST_STRENGTH
         if not component.eases:
             strength *= min(1.2, max(0.2, start.miss / 0.5))
         return min(1.0, max(_WEAKEST, strength)), chosen[-1][0].task if chosen else None

@@ -1,6 +1,5 @@
 """Judges one candidate: the gates, the objective, a confirmation, and whether it is on target."""
 
-import re
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -42,8 +41,7 @@ class Trial:
         self._allowance, self._must_be_on_target = allowance, on_target
         layers = [*brief.base.layers, *proposal.layers]
         self.spec = brief.base.model_copy(update={"task": brief.task, "layers": layers})
-        slug = re.sub(r"[^\w.-]+", "_", brief.task, flags=re.ASCII).strip("._-")[:70]
-        self.name = f"{slug}-{self.spec.fingerprint()}"
+        self.name = self.spec.file_name()
         self._plain = brief.base.model_copy(update={"task": brief.task})
         self.played: list[Episode] = []
         """Errors included, and the plain rollouts that showed whose fault those were."""

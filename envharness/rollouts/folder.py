@@ -15,7 +15,14 @@ from envharness.core.secrets import scrubbed
 
 FORMAT_VERSION = 1
 _MAX_MANIFEST_BYTES = 256 << 20
-_OUR_FILES = ("run.json", "rig.json", "experiment.json", "training.json", "episodes.jsonl")
+_OUR_FILES = (
+    "run.json",
+    "rig.json",
+    "experiment.json",
+    "evolve.json",
+    "training.json",
+    "episodes.jsonl",
+)
 
 
 @contextlib.contextmanager

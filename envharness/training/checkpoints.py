@@ -72,10 +72,10 @@ def describe_weights(
         database.copy(bank, folder / BANK)
 
 
-def save_final(out: Path, recipe: TrainingRecipe) -> None:
+def save_final(out: Path, recipe: TrainingRecipe, to: Path | None = None) -> None:
     """The latest checkpoint as a plain model: with no optimiser, and any adapter merged in."""
     latest = checkpoints_in(out)[-1]
-    with staged(out, out / FINAL) as folder:
+    with staged(out, to or out / FINAL) as folder:
         model = plain_model(latest, recipe.model)
         model.config.use_cache = True
         model.save_pretrained(folder)

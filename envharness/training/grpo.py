@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
 from envharness.training.learner import Learner
-from envharness.training.metrics import MetricsLog, Tick, Update
+from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
 from envharness.training.mixture import Lane, draws_for
 from envharness.training.objective import advantages
 from envharness.training.recipe import TrainingRecipe
@@ -83,15 +83,18 @@ class GrpoRun:
             database.create(self._bank)
         self._accelerator.wait_for_everyone()
 
-    def train(self, lanes: Sequence[Lane], until: int, progress: Progress) -> None:
-        """Up to update `until`, which it ends with a checkpoint."""
+    def train(
+        self, lanes: Callable[[Sequence[Update]], Sequence[Lane]], until: int, progress: Progress
+    ) -> None:
+        """Up to update `until`, which it ends with a checkpoint. `lanes` sees the earlier ones."""
+        updates = [update for update in read_updates(self._out) if update.update <= self.finished]
         with contextlib.ExitStack() as stack:
             log = None
             if self._accelerator.is_main_process:
                 log = stack.enter_context(contextlib.closing(MetricsLog(self._out, self.finished)))
             progress("GRPO updates", self.finished, until)
             while self.finished < until:
-                update = self._update(lanes)
+                updates.append(update := self._update(lanes(updates)))
                 self.finished += 1
                 if log:
                     log.add(update)

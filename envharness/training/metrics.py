@@ -23,12 +23,14 @@ class Tick(Record):
 
     group: int
     stack: str
+    task: str = ""
     task_type: str
     success: bool
     env_steps: int
     calls: dict[str, int]
     tokens: int
     """Those that the policy wrote."""
+    prompt_tokens: int = 0
     reward: float
 
     @staticmethod
@@ -37,11 +39,13 @@ class Tick(Record):
         return Tick(
             group=group,
             stack=episode.stack,
+            task=episode.task,
             task_type=episode.task_type,
             success=episode.outcome is Outcome.SUCCESS,
             env_steps=len(episode.turns) - calls.total(),
             calls=calls,
             tokens=episode.usage.output_tokens,
+            prompt_tokens=episode.usage.input_tokens,
             reward=round(reward, 4),
         )
 

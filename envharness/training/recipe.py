@@ -1,6 +1,5 @@
 """A recipe: the model, its prompt and workspace, and how SFT and GRPO train it."""
 
-import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +9,7 @@ from pydantic import Field, model_validator
 from envharness.agents.baselines import Manner
 from envharness.agents.card import CARD, FINAL, Card, find_model, read_card
 from envharness.agents.conversation import PromptStyle
-from envharness.core.documents import read_document, validated, write_document
+from envharness.core.documents import read_document, validated, with_dotted, write_document
 from envharness.core.errors import InputError, unknown
 from envharness.core.records import Record
 from envharness.training.reward import Reward, Weight
@@ -116,19 +115,10 @@ class TrainingRecipe(Record):
 
     def overridden(self, settings: Mapping[str, Any]) -> "TrainingRecipe":
         """`settings` have dotted keys, such as `grpo.updates`."""
-        data = copy.deepcopy(self.model_dump(mode="json"))
+        data = self.model_dump(mode="json")
         if "grpo.reward.preset" in settings:  # The dump spells out every weight.
             data["grpo"]["reward"] = {}
-        for path, value in settings.items():
-            *parents, key = path.split(".")
-            place = data
-            for parent in parents:
-                if not isinstance(place.get(parent), dict | None):
-                    raise InputError(f"Cannot set {path}: {parent} has no keys under it.")
-                place[parent] = place.get(parent) or {}
-                place = place[parent]
-            place[key] = value
-        return validated(TrainingRecipe, data, "--set")
+        return validated(TrainingRecipe, with_dotted(data, settings), "--set")
 
 
 def read_recipe(name: str | Path) -> TrainingRecipe:

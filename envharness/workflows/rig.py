@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envharness.agents.spec import AgentClass, AgentSpec
+from envharness.agents.spec import AgentName, AgentSpec
 from envharness.core.adapter import as_env
 from envharness.core.env import Env
 from envharness.core.errors import InputError, unknown
 from envharness.core.progress import Progress, no_progress
 from envharness.core.records import Episode
 from envharness.dumps.reading import Dump
+from envharness.layers.catalog import components_for
 from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import spec_of
@@ -35,7 +36,7 @@ _SANDBOXES = ("process", "docker")
 def rig(
     env: str | Env,
     *,
-    agent: str | AgentClass,
+    agent: AgentName,
     out: str | Path,
     designer: str = "search",
     start_from: str | Path | None = None,
@@ -45,6 +46,7 @@ def rig(
     length: tuple[float, float] | None = None,
     objective: Callable[[list[Episode]], bool | float] | None = None,
     on_target: bool = True,
+    withhold: Sequence[str] = (),
     workspace: str | None = None,
     bank: str | Path | None = None,
     split: str | None = None,
@@ -69,12 +71,15 @@ def rig(
     """Write at most one stack for each task into `out`/stacks. The same call resumes.
 
     The objective is a success `band` (by default 0.3 to 0.7), a band of mean `length`, or your own
-    function. `start_from` is a run or a dump to diagnose, in place of a baseline.
+    function. `start_from` is a run or a dump to diagnose, in place of a baseline. `withhold` names
+    components that `search` may not use.
     """
     at_least_one(
         baseline_rollouts=baseline_rollouts, max_attempts=max_attempts, max_rollouts=max_rollouts
     )
-    base = _base_stack(env, split, options)
+    base = base_stack(env, split, options)
+    withheld = sorted({withhold} if isinstance(withhold, str) else set(withhold))
+    components_for(base.env.name, withheld)
     player = with_workspace(AgentSpec.parse(agent, model_settings), workspace, bank, False, None)
     if bank and not player.workspace:
         raise InputError("In a rig, --bank is a workspace's Experience. Add --workspace inline.")
@@ -125,6 +130,7 @@ def rig(
             max_attempts=max_attempts,
             max_rollouts=max_rollouts,
             seed=seed,
+            withheld=withheld,
         )
     if model:
         _check_sandbox(base, sandbox)
@@ -133,7 +139,7 @@ def rig(
     return stages.carry_out(evidence)
 
 
-def _base_stack(env: str | Env, split: str | None, options: Mapping[str, Any] | None) -> StackSpec:
+def base_stack(env: str | Env, split: str | None, options: Mapping[str, Any] | None) -> StackSpec:
     if isinstance(env, str):
         return named_env(env, split, options)
     if split or options:

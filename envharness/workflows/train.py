@@ -122,7 +122,7 @@ def train_sft(
     )
     config = {
         "stage": "sft",
-        **_settings_of(plan, "grpo"),
+        **fixed_settings(plan, "grpo"),
         "teacher": player.config(),
         "teaching": plan.teacher.model_dump(),
         "sources": [source.description for source in sources],
@@ -229,7 +229,7 @@ def train_grpo(
     editor = ChatModel(consolidator, model_settings) if consolidator else None
     config = {
         "stage": "grpo",
-        **_settings_of(plan, "sft"),
+        **fixed_settings(plan, "sft"),
         "sources": [source.description for source in sources],
         "consolidator": consolidator,
         "seed": seed,
@@ -241,7 +241,8 @@ def train_grpo(
     sft.check_loads(plan.model or "")
     with Executor(placement) as pool, _claimed(out, config):
         training = GrpoRun(plan, out.resolve(), seed, editor, pool.cluster)
-        training.train([lane for s in sources for lane in s.lanes], plan.grpo.updates, progress)
+        lanes = [lane for source in sources for lane in source.lanes]
+        training.train(lambda _: lanes, plan.grpo.updates, progress)
         processes.on_the_first(lambda: checkpoints.save_final(out, plan))
         updates = read_updates(out)
         plots = processes.on_the_first(lambda: plot_training(updates, out))
@@ -269,7 +270,7 @@ def need_trainer() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
-def _settings_of(recipe: TrainingRecipe, other_stage: str) -> dict[str, Any]:
+def fixed_settings(recipe: TrainingRecipe, other_stage: str) -> dict[str, Any]:
     """Those that a resumed run must share."""
     free = {"grpo": {"updates", "save_every"}, "sft": {"save_every"}}
     settings = recipe.model_dump(exclude={**free, other_stage: True, "teacher": True})

@@ -1,0 +1,1 @@
+"""Rounds of rigging and learning: what to train on next, and whether the gains are real."""

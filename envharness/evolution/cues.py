@@ -1,0 +1,98 @@
+"""Cues: what Rules show the agent that the env itself does not."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from envharness.core.env import Env, Layer
+from envharness.core.records import Action, Episode, Observation, Step
+from envharness.core.text import shortened
+from envharness.layers.link import Link
+from envharness.layers.rules import Rules
+from envharness.layers.spec import StackSpec
+from envharness.workspace.views import without_workspace
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+
+
+class _Tap(Layer):
+    """Under Rules: remembers what they were given."""
+
+    latest: Observation
+    was_stepped = False
+
+    def reset(self, task: str | None = None, seed: int = 0) -> Observation:
+        self.latest = super().reset(task, seed)
+        return self.latest
+
+    def step(self, action: Action | str) -> Step:
+        step = self.inner.step(action)
+        self.latest, self.was_stepped = step.observation, True
+        return step
+
+
+class _Muted(Layer):
+    """Over Rules, which still block, rewrite and truncate, but no longer have a say in the text."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        rules.inner = self._tap = _Tap(rules.inner)
+
+    def reset(self, task: str | None = None, seed: int = 0) -> Observation:
+        return self._plain(super().reset(task, seed), {})
+
+    def step(self, action: Action | str) -> Step:
+        self._tap.was_stepped = False
+        step = self.inner.step(action)
+        blocked = {} if self._tap.was_stepped else {"text": self.no_effect_text, "data": {}}
+        return step.model_copy(update={"observation": self._plain(step.observation, blocked)})
+
+    def observe(self) -> Observation:
+        return self._shown
+
+    def _plain(self, shown: Observation, changes: dict[str, Any]) -> Observation:
+        """Commands and tools that the Rules add stay on offer, since a win may need them."""
+        own = self._tap.latest
+        commands = [c for c in shown.commands or () if c not in (own.commands or ())]
+        names = {tool.name for tool in own.tools}
+        added = {
+            "commands": own.commands and [*own.commands, *commands],
+            "tools": [*own.tools, *(tool for tool in shown.tools if tool.name not in names)],
+        }
+        self._shown = own.model_copy(update=added | changes)
+        return self._shown
+
+
+def build_without_cues(build: Callable[[], Env]) -> Env:
+    return _muted(build())
+
+
+def _muted(env: Env) -> Env:
+    if isinstance(env, Link):
+        env.first, env.second = _muted(env.first), _muted(env.second)
+        env.inner = env.first
+    elif isinstance(env, Layer):
+        env.inner = _muted(env.inner)
+    return _Muted(env) if isinstance(env, Rules) else env
+
+
+def has_rules(spec: StackSpec) -> bool:
+    return any(layer.rules for part in spec.parts() for layer in part.layers)
+
+
+def commonest_cues(episodes: Iterable[Episode], count: int) -> list[str]:
+    """Sentences that only a layer printed, by the number of episodes that hold them."""
+    counts = Counter[str]()
+    for episode in episodes:
+        played, _ = without_workspace(episode)
+        pairs = [(turn.observation, turn.env_observation) for turn in played.turns]
+        pairs += [(played.first, played.env_first)] if played.first and played.env_first else []
+        added = (
+            shortened(sentence.strip(), 120)
+            for shown, own in pairs
+            for sentence in _SENTENCE_END.split(shown.text)
+            if sentence.strip() not in (own.text if own else "")
+        )
+        counts.update(dict.fromkeys(added, 1))
+    return [sentence for sentence, _ in counts.most_common(count)]

@@ -1,0 +1,74 @@
+"""Weighs each stack by the chance that its next group has both a win and a loss."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from envharness.evolution.settings import Mixing
+from envharness.experiments.tasks import Chosen
+from envharness.layers.spec import StackSpec
+from envharness.training.mixture import Lane
+
+ORIGINAL = ""
+_RECENT = 16
+"""A stack is judged on this many of its latest episodes, since the policy changes."""
+_LEAST_TO_RETIRE = 8
+
+
+class Group(NamedTuple):
+    """Episodes of one task that were played together. Errors are left out."""
+
+    stack: str
+    task: str
+    outcomes: Sequence[bool]
+
+    @property
+    def is_mixed(self) -> bool:
+        return len(set(self.outcomes)) > 1
+
+
+def chance_of_mixed(outcomes: Sequence[bool], size: int) -> float:
+    """For a further group of `size`, from Jeffreys's prior."""
+
+    def all_alike(count: int) -> float:
+        return math.prod((count + 0.5 + n) / (len(outcomes) + 1 + n) for n in range(size))
+
+    return 1 - all_alike(sum(outcomes)) - all_alike(len(outcomes) - sum(outcomes))
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """It follows from the groups played so far, so a resumed run draws the same."""
+
+    original: Chosen
+    stacks: Mapping[str, StackSpec]
+    mixing: Mixing
+    group_size: int
+    groups_per_batch: int
+
+    def live(self, groups: Iterable[Group]) -> dict[str, float]:
+        """Each stack that is not mastered, with its chance of a mixed group."""
+        outcomes = defaultdict[str, list[bool]](list)
+        for group in groups:
+            outcomes[group.stack] += group.outcomes
+        recent = {name: outcomes[name][-_RECENT:] for name in self.stacks}
+        return {
+            name: chance_of_mixed(seen, self.group_size)
+            for name, seen in recent.items()
+            if len(seen) < _LEAST_TO_RETIRE or sum(seen) < self.mixing.mastered * len(seen)
+        }
+
+    def lanes(self, groups: Iterable[Group]) -> list[Lane]:
+        chances, base = self.live(groups), self.original.stack
+        total = sum(chances.values())
+        # No stack is drawn more than once a batch on average, lest a few be learnt by heart.
+        share = min(self.mixing.share, total / self.groups_per_batch)
+        rigged = [
+            Lane(name, base.env.name, spec.builder(), [spec.task or ""], share * chance / total)
+            for name, chance in chances.items()
+            for spec in [self.stacks[name]]
+        ]
+        original = Lane(ORIGINAL, base.env.name, base.builder(), self.original.tasks, 1 - share)
+        return [original, *rigged]

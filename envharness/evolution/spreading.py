@@ -1,0 +1,113 @@
+"""Carries designs over to more tasks. The gates judge each stack, and no rollout is spent."""
+
+import itertools
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from envharness.core.errors import InputError, RulesError, SetupError
+from envharness.core.protocols import Component
+from envharness.core.records import Finding
+from envharness.evolution.curriculum import ORIGINAL, Group
+from envharness.layers.spec import LayerSpec, StackSpec
+from envharness.rigger.gates.check import run_gates
+from envharness.rigger.gates.problems import GatesCouldNotRun
+from envharness.rigger.records import Proposal
+from envharness.rigger.search import FIRST_STRENGTH
+
+_TRIES_FOR_A_STACK = 4
+_WEAKEST = 0.1
+
+
+@dataclass(frozen=True)
+class Design:
+    """A component at a strength, or else the very layers that a model wrote."""
+
+    origin: str
+    mode: str | None = None
+    component: Component | None = None
+    strength: float = 1.0
+    layers: Sequence[LayerSpec] = ()
+
+    def stack_for(self, base: StackSpec, task: str) -> StackSpec | None:
+        """None if it does not apply to the task, or a gate rejects it."""
+        try:
+            if not (layers := self._layers_for(base, task)):
+                return None
+            spec = base.model_copy(update={"task": task, "layers": [*base.layers, *layers]})
+            checked = run_gates(spec, [task])
+        except (InputError, RulesError, SetupError, GatesCouldNotRun):
+            return None
+        dial = self.component and {"component": self.component.name, "strength": self.strength}
+        record = {"origin": self.origin, "finding": {"mode": self.mode}, **(dial or {})}
+        proven = spec.model_copy(update={"witness": checked.witness, "rigged": record})
+        return proven if checked.ok else None
+
+    def _layers_for(self, base: StackSpec, task: str) -> Sequence[LayerSpec]:
+        if self.component is None:
+            return self.layers
+        with base.build() as env:
+            env.reset(task, seed=0)
+            return [*map(LayerSpec.model_validate, self.component.build(env, self.strength) or ())]
+
+
+def diagnosed_designs(
+    accepted: Sequence[Proposal], targets: Sequence[Finding], components: Sequence[Component]
+) -> list[Design]:
+    """What the rig accepted; and for a mode that it did not reach, the components made for it."""
+    by_name = {component.name: component for component in components}
+    designs = [
+        Design("rig", p.mode, by_name.get(p.component or ""), p.strength or 1.0, p.layers)
+        for p in accepted
+    ]
+    reached = {design.mode for design in designs if not _eases(design)}
+    return designs + [
+        Design("diagnosis", finding.mode, component, FIRST_STRENGTH)
+        for finding in targets
+        for component in components
+        if finding.mode in component.modes and finding.mode not in reached and not component.eases
+    ]
+
+
+def aimed(
+    designs: Sequence[Design], tasks: Sequence[str], groups: Iterable[Group], rng: random.Random
+) -> Iterator[tuple[Design, str]]:
+    """Harder designs go first to tasks that were always won, and easier ones only to those lost."""
+    latest = {group.task: set(group.outcomes) for group in groups if group.stack == ORIGINAL}
+    by_outcomes = defaultdict(list)
+    for task in rng.sample(tasks, len(tasks)):
+        by_outcomes[frozenset(latest.get(task, ()))].append(task)
+    won, lost, unplayed, mixed = map(frozenset, ({True}, {False}, (), {True, False}))
+    to_harden = itertools.cycle(by_outcomes[won] + by_outcomes[unplayed] + by_outcomes[mixed])
+    to_ease, left = iter(by_outcomes[lost]), list(designs)
+    while left:
+        for design in left[:]:
+            if (next_task := next(to_ease if _eases(design) else to_harden, None)) is None:
+                left.remove(design)
+            else:
+                yield design, next_task
+
+
+def at_random(
+    components: Sequence[Component], tasks: Sequence[str], rng: random.Random
+) -> Iterator[tuple[Design, str]]:
+    while components:
+        strength = round(rng.uniform(_WEAKEST, 1), 3)
+        yield Design("random", None, rng.choice(components), strength), rng.choice(tasks)
+
+
+def spread(
+    base: StackSpec,
+    candidates: Iterable[tuple[Design, str]],
+    count: int,
+    admits: Callable[[StackSpec], bool],
+) -> Iterator[StackSpec]:
+    """Up to `count` stacks: fewer if most candidates fail."""
+    tried = itertools.islice(candidates, count * _TRIES_FOR_A_STACK)
+    stacks = (design.stack_for(base, task) for design, task in tried)
+    return itertools.islice((stack for stack in stacks if stack and admits(stack)), count)
+
+
+def _eases(design: Design) -> bool:
+    return bool(design.component and design.component.eases)

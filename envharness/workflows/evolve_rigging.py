@@ -1,0 +1,196 @@
+"""A round's new stacks: survey the policy, rig a few tasks, and spread the designs to more."""
+
+import random
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envharness.agents.spec import AgentSpec
+from envharness.core.protocols import Component
+from envharness.core.records import Finding, Outcome
+from envharness.core.seeds import derive_seed
+from envharness.evolution.curriculum import ORIGINAL, Group
+from envharness.evolution.results import Cost, Stacks
+from envharness.evolution.settings import NO_DESIGNER, RANDOM, Settings
+from envharness.evolution.spreading import Design, aimed, at_random, diagnosed_designs, spread
+from envharness.evolution.tasks import TaskSets
+from envharness.experiments.ledger import Role, Stage
+from envharness.experiments.tasks import Chosen
+from envharness.layers.catalog import components_for
+from envharness.layers.spec import StackSpec
+from envharness.layers.stack import read_stack, write_stack
+from envharness.models.settings import ModelSettings
+from envharness.rigger.evidence import Evidence
+from envharness.rigger.journal import read_results
+from envharness.rigger.records import TaskResult
+from envharness.rigger.task_rigger import STACKS
+from envharness.rollouts.store import read_run
+from envharness.workflows.evolve_stages import Stages, cost_of
+from envharness.workflows.rig import rig
+
+SURVEY, RIG = "survey", "rig"
+
+
+def stacks_in(home: Path) -> dict[str, StackSpec]:
+    return {file.stem: read_stack(file) for file in sorted((home / STACKS).glob("*.yaml"))}
+
+
+@dataclass(frozen=True)
+class Designing:
+    sets: TaskSets
+    settings: Settings
+    designer: str
+    designer_settings: ModelSettings | None
+    seed: int
+
+    @property
+    def diagnoses(self) -> bool:
+        return self.designer not in (RANDOM, NO_DESIGNER)
+
+    @property
+    def withheld(self) -> list[str]:
+        """`more_tasks` may link to any task of the split."""
+        return [*self.settings.rig.withhold, *["more_tasks"] * bool(self.sets.reserved)]
+
+    def components(self) -> list[Component]:
+        return components_for(self.sets.training.stack.env.name, self.withheld)
+
+    def add_stacks(
+        self,
+        stages: Stages,
+        round_: int,
+        agent: AgentSpec,
+        known: Collection[str],
+        recent: Sequence[Group],
+    ) -> tuple[Stacks, dict[str, Cost]]:
+        """`known` are the earlier stacks' names, and `recent` the last round's groups."""
+        if self.designer == NO_DESIGNER:
+            return Stacks(), {}
+        home, tasks = stages.home(round_), self.sets.training.tasks
+        rng, cost = random.Random(derive_seed("spread", self.seed, round_)), {}
+        accepted: list[TaskResult] = []
+        targets: list[Finding] = []
+        if self.diagnoses:
+            cost[SURVEY] = self._survey(stages, round_, agent)
+            env = self.sets.training.stack.env.name
+            evidence = Evidence.of_baseline(read_run(home / SURVEY), env)
+            surveyed, targets = _groups_of(evidence), evidence.targets
+            if self.settings.rig.tasks:
+                cost[RIG] = self._rig(stages, round_, agent, surveyed)
+                accepted = sorted(
+                    (result for result in read_results(home / RIG) if result.accepted),
+                    key=lambda result: result.task,
+                )
+            proposals = [result.attempts[-1].proposal for result in accepted]
+            designs = diagnosed_designs(proposals, targets, self.components())
+            candidates = aimed(designs, tasks, [*recent, *surveyed], rng)
+        else:
+            candidates = at_random(self.components(), tasks, rng)
+        stage = stages.once(
+            home / STACKS, lambda: self._write(stages, home, accepted, candidates, set(known))
+        )
+        added = Counter(map(_label, stacks_in(home).values()))
+        summary = Stacks(
+            targets=[finding.mode for finding in targets],
+            rigged=len(accepted),
+            added=dict(added.most_common()),
+        )
+        return summary, cost | {"gates": cost_of(stage)}
+
+    def _survey(self, stages: Stages, round_: int, agent: AgentSpec) -> Cost:
+        training, survey = self.sets.training, self.settings.survey
+        seed = derive_seed("survey", self.seed, round_)
+        tasks = random.Random(seed).sample(training.tasks, min(survey.tasks, len(training.tasks)))
+        place, chosen = stages.home(round_) / SURVEY, Chosen(training.stack, tasks)
+        return cost_of(stages.run(place, Role.TRAINING, agent, chosen, survey.rollouts, seed))
+
+    def _rig(self, stages: Stages, round_: int, agent: AgentSpec, surveyed: list[Group]) -> Cost:
+        place, settings = stages.home(round_) / RIG, self.settings.rig
+
+        def work() -> Stage:
+            with self.sets.training.stack.build() as env:
+                result = rig(
+                    env,
+                    agent=agent,
+                    designer=self.designer,
+                    designer_settings=self.designer_settings,
+                    start_from=place.with_name(SURVEY),
+                    tasks=_worth_rigging(surveyed)[: settings.tasks],
+                    max_rollouts=settings.rollouts,
+                    withhold=self.withheld,
+                    seed=derive_seed("rig", self.seed, round_),
+                    **settings.model_dump(exclude={"tasks", "rollouts", "withhold"}),
+                    **stages.arguments(place),
+                )
+            outages = [f"{why} Repeat the command to resume." for why in result.unfinished.values()]
+            return Stage(
+                usage={
+                    Role.TRAINING: result.usage["agent"],
+                    Role.DESIGNER: result.usage["designer"],
+                },
+                stopped=result.stopped or next(iter(outages), None),
+                episodes=result.episodes,
+                errors=result.errors,
+            )
+
+        return cost_of(stages.once(place, work))
+
+    def _write(
+        self,
+        stages: Stages,
+        home: Path,
+        accepted: Sequence[TaskResult],
+        candidates: Iterator[tuple[Design, str]],
+        names: set[str],
+    ) -> Stage:
+        place, count = home / STACKS, self.settings.mix.stacks
+        shutil.rmtree(place, ignore_errors=True)
+        place.mkdir(parents=True)
+
+        def admits(stack: StackSpec) -> bool:
+            used = {
+                layer.rules.use for part in stack.parts() for layer in part.layers if layer.rules
+            }
+            is_barred = not used.isdisjoint(self.withheld) or self.sets.leaks(stack)
+            return stack.file_name() not in names and not is_barred
+
+        def keep(stack: StackSpec) -> None:
+            names.add(stack.file_name())
+            write_stack(stack, place / f"{stack.file_name()}.yaml")
+
+        for result in accepted:
+            if admits(stack := read_stack(home / RIG / str(result.stack))):
+                component = {"component": result.attempts[-1].proposal.component}
+                keep(stack.model_copy(update={"rigged": (stack.rigged or {}) | component}))
+        for done, stack in enumerate(
+            spread(self.sets.training.stack, candidates, count, admits), 1
+        ):
+            keep(stack)
+            stages.shown(place)("Passed the gates", done, count)
+        return Stage()
+
+
+def _groups_of(evidence: Evidence) -> list[Group]:
+    return [
+        Group(ORIGINAL, task, [episode.outcome is Outcome.SUCCESS for episode in episodes])
+        for task, episodes in evidence.by_task.items()
+    ]
+
+
+def _worth_rigging(surveyed: Sequence[Group]) -> list[str]:
+    """A task with mixed outcomes teaches as it is. The others take turns as they are common."""
+    kinds = defaultdict(list)
+    for group in surveyed:
+        kinds[frozenset(group.outcomes)].append(group)
+    places = {
+        group.task: (group.is_mixed, (number + 0.5) / len(groups), not all(group.outcomes))
+        for groups in kinds.values()
+        for number, group in enumerate(sorted(groups, key=lambda g: derive_seed("order", g.task)))
+    }
+    return sorted(places, key=places.__getitem__)
+
+
+def _label(stack: StackSpec) -> str:
+    return str((stack.rigged or {}).get("component") or "written by a model")

@@ -1,0 +1,139 @@
+"""Runs each stage of `evolve` once, in a place of its own and within one limit on cost."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envharness.agents.spec import AgentSpec
+from envharness.core.progress import Progress
+from envharness.core.records import Episode, Usage
+from envharness.evolution.results import Cost
+from envharness.experiments.ledger import Ledger, Role, Stage
+from envharness.experiments.tasks import Chosen
+from envharness.rollouts.executor import Executor, Placement
+from envharness.rollouts.jobs import Job, Parcel, World
+from envharness.rollouts.store import RunStore
+from envharness.rollouts.tally import Budget
+from envharness.workflows.run import RunResult, run
+
+Play = Callable[[Callable[[Parcel[AgentSpec]], Iterable[Job]]], list[Episode]]
+"""Plays the jobs that a function makes for the agent. Those that were stored are not replayed."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    out: Path
+    ledger: Ledger
+    placement: Placement
+    progress: Progress
+
+    def home(self, round_: int) -> Path:
+        return self.out / "rounds" / f"{round_:02}"
+
+    def once(self, place: Path, work: Callable[[], Stage]) -> Stage:
+        """A finished stage is never touched again: later ones rest on it."""
+        if done := self.ledger.finished(place):
+            return done
+        started, stage = time.perf_counter(), work()
+        seconds = stage.seconds or self.ledger.stage(place).seconds + time.perf_counter() - started
+        return self.ledger.record(place, stage.model_copy(update={"seconds": seconds}))
+
+    def shown(self, place: Path) -> Progress:
+        """Progress, under the name of a round's stage."""
+        number, *names = place.relative_to(self.out / "rounds").parts
+        label = f"Round {int(number)}, {' '.join(names)}"
+        return lambda stage, done, total: self.progress(f"{label}: {stage.lower()}", done, total)
+
+    def arguments(self, place: Path) -> dict[str, Any]:
+        """For `run` and `rig`."""
+        limits = self.ledger.limits(place)
+        return {"out": place, "progress": self.shown(place), **vars(self.placement), **limits}
+
+    def run(
+        self, place: Path, role: Role, agent: AgentSpec, chosen: Chosen, rollouts: int, seed: int
+    ) -> Stage:
+        def work() -> Stage:
+            with chosen.stack.build() as env:
+                how = {"rollouts": rollouts, "seed": seed, **self.arguments(place)}
+                return _stage_of(
+                    run(env, agent=agent, tasks=chosen.tasks, retry_errors=True, **how), role
+                )
+
+        return self.once(place, work)
+
+    def run_jobs(
+        self, place: Path, role: Role, agent: AgentSpec, total: int, work: Callable[[Play], object]
+    ) -> Stage:
+        """A run whose jobs `work` chooses, perhaps from how the earlier ones went."""
+
+        def stage() -> Stage:
+            budget = Budget(**self.ledger.limits(place))
+            with self._playing(place, agent, budget, total) as (play, store):
+                work(play)
+            is_finished = store.tally.outcomes.total() >= total
+            stopped = None if is_finished else budget.exhausted_by(store.tally.usage)
+            return _stage_of(RunResult.of(store.tally, place, stopped), role)
+
+        return self.once(place, stage)
+
+    @contextmanager
+    def _playing(
+        self, place: Path, agent: AgentSpec, budget: Budget, total: int
+    ) -> Iterator[tuple[Play, RunStore]]:
+        with (
+            Executor(self.placement) as pool,
+            RunStore.open(
+                place, agent.config(), retry_errors=_only_errors(self.ledger, place)
+            ) as store,
+        ):
+            player, progress = Parcel(agent.shared_by(pool.processes)), self.shown(place)
+
+            def play(make: Callable[[Parcel[AgentSpec]], Iterable[Job]]) -> list[Episode]:
+                jobs = list(make(player))
+                episodes = {job.id: store.earlier(job.id) for job in jobs if store.had(job.id)}
+                affordable = itertools.takewhile(
+                    lambda _: not budget.exhausted_by(store.tally.usage),
+                    [job for job in jobs if job.id not in episodes],
+                )
+                for played in pool.play(affordable):
+                    store.append(played)
+                    episodes[played.id] = played.episode()
+                    progress("Episodes", store.tally.outcomes.total(), total)
+                return [episodes[job.id] for job in jobs if job.id in episodes]
+
+            yield play, store
+
+
+def _only_errors(ledger: Ledger, place: Path) -> bool:
+    """Otherwise errors stay, since later jobs were chosen with them left out."""
+    stage = ledger.stage(place)
+    return stage.errors == stage.episodes > 0
+
+
+def world_of(name: str, env: str, build: Callable[[], Any]) -> Parcel[World]:
+    return Parcel(World(build, env, name))
+
+
+def cost_of(*stages: Stage) -> Cost:
+    return Cost(
+        episodes=sum(stage.episodes for stage in stages),
+        errors=sum(stage.errors for stage in stages),
+        seconds=sum(stage.seconds for stage in stages),
+        usage=sum((usage for stage in stages for usage in stage.usage.values()), Usage()),
+    )
+
+
+def _stage_of(result: RunResult, role: Role) -> Stage:
+    stopped = result.stopped
+    if not stopped and result.success_rate is None:
+        stopped = (
+            f"Every episode was an error ({next(iter(result.error_messages))}). Mend that, and "
+            "repeat the command to resume."
+        )
+    return Stage(
+        usage={role: result.usage}, stopped=stopped, episodes=result.episodes, errors=result.errors
+    )
