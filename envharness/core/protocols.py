@@ -52,6 +52,17 @@ class HasAnswers(Protocol):
 
 
 @runtime_checkable
+class Inspectable(Protocol):
+    """For an env whose actions are programs, which no random probe could write."""
+
+    def inspection(self) -> Action:
+        """An action that changes nothing, and whose reply depends on all that actions can change.
+
+        The gates tell by it whether a Setup did anything, so it must not show times or the like.
+        """
+
+
+@runtime_checkable
 class HasMetrics(Protocol):
     def metrics(self, rounds: Sequence[Mapping[str, Score]]) -> dict[str, float]:
         """The benchmark's published figures, by name, from 0 to 1. Empty if too little was played.

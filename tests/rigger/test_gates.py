@@ -105,3 +105,42 @@ def test_a_solver_that_never_returns_proves_nothing(monkeypatch, in_a_thread):
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(eh.check, stack).result(60) if in_a_thread else eh.check(stack)
     assert result.solvable == "not_proven" and "no answer in 0.2 s" in result.problems[0].message
+
+
+class Notebook(Corridor):
+    """It keeps a note, which only an action that no probe would think of reads."""
+
+    def reset(self, task=None, seed=0):
+        self.note = ""
+        return super().reset(task, seed)
+
+    def step(self, action):
+        if action.text.startswith("write "):
+            self.note = action.text.replace("the time", str(time.time_ns()))
+        elif action == self.inspection():
+            return eh.Step(observation=eh.Observation(text=self.note))
+        elif action.text != "look":
+            return super().step(action)
+        return eh.Step(observation=self.seen)
+
+    def solve(self):
+        return [eh.Action.of("right")] * (self.length - self.position)
+
+    def inspection(self):
+        return eh.Action.of("read the note")
+
+
+@pytest.mark.parametrize("is_second", [False, True])
+@pytest.mark.parametrize(
+    ("action", "gates"),
+    [("write hello", []), ("look", ["changes"]), ("write the time", ["deterministic"])],
+)
+def test_a_setup_whose_effect_only_an_inspection_shows(action, gates, is_second):
+    stack = eh.Setup(Notebook(3), [action])
+    result = eh.check(eh.Link(Notebook(3), stack) if is_second else stack)
+    assert [problem.gate for problem in result.problems] == gates
+
+
+def test_a_solver_that_gives_up_is_no_effect_of_a_layer():
+    result = eh.check(eh.Rules.from_source(CrashingSolver(12), "class R(Rules): ..."))
+    assert "changes" in [problem.gate for problem in result.problems]

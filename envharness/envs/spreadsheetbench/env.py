@@ -34,6 +34,18 @@ TOOLS = [
 _MEMORY_MB = 2048
 _MAX_ANSWERS, _SHORTEST_ANSWER = 200, 4
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-f]+(?=>)")
+_PRINT_CHECKSUM = """\
+import pathlib, zipfile, zlib
+found = []
+for path in sorted(filter(pathlib.Path.is_file, pathlib.Path().rglob("*"))):
+    if zipfile.is_zipfile(path):  # Its bytes and core.xml hold the time at which it was saved.
+        parts = zipfile.ZipFile(path).infolist()
+        content = sorted((p.filename, p.CRC) for p in parts if p.filename != "docProps/core.xml")
+    else:
+        content = zlib.crc32(path.read_bytes())
+    found.append((str(path), content))
+print(zlib.crc32(ascii(found).encode()))
+"""
 
 
 class SpreadsheetBench(Env):
@@ -199,6 +211,9 @@ class SpreadsheetBench(Env):
         code = f"import base64\nopen({OUTPUT!r}, 'wb').write(base64.b64decode({packed!r}))"
         write = [] if self._output() == golden else [Action(name="run_python", args={"code": code})]
         return [*write, Action(name="submit")]
+
+    def inspection(self) -> Action:
+        return Action(name="run_python", args={"code": _PRINT_CHECKSUM})
 
     def metrics(self, rounds: Sequence[Mapping[str, Score]]) -> dict[str, float]:
         """Over the rows that have a score for every case. For pass@1, every case must pass."""

@@ -21,6 +21,7 @@ MAX_COMMAND_BYTES = 100_000
 MAX_OUTPUT_BYTES = 10_000
 MAX_PATCH_BYTES = 8 << 20
 _SHORTEST_ANSWER = 20
+_PRINT_CHECKSUM = "git ls-files -zco --exclude-standard | sort -z | xargs -0 cksum -- 2>&1 | cksum"
 
 
 class _Refusal(Exception):
@@ -182,6 +183,9 @@ class SweBench(Env):
                 return [Action(name="submit")]
         commands = [*([apply_command(present, "-R")] if present else []), apply_command(gold)]
         return [Action(name="bash", args={"command": "\n".join(commands)}), Action(name="submit")]
+
+    def inspection(self) -> Action:
+        return Action(name="bash", args={"command": _PRINT_CHECKSUM})
 
     def answers(self) -> list[str]:
         """The reference patch's longer new lines, and the tests that it makes pass."""

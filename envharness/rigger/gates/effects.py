@@ -6,16 +6,20 @@ from functools import partial
 
 from envharness.agents.baselines import ScriptedAgent
 from envharness.core.env import Env
-from envharness.core.protocols import HasScriptedAgent
+from envharness.core.errors import EnvHarnessError
+from envharness.core.protocols import HasScriptedAgent, Inspectable
 from envharness.core.records import Action, Episode, Observation
 from envharness.layers.link import base_envs
 from envharness.rigger.gates.bench import Bench
 from envharness.rigger.gates.probes import VerbRandomAgent
 from envharness.rigger.gates.variants import each_left_out
-from envharness.rollouts.compare import first_difference
+from envharness.rigger.gates.witness import PersistentSolver
+from envharness.rollouts.compare import Difference, first_difference
 
 _EPISODES_REPEATED = 4
 _EXTRA_WALKS = 24
+_INSPECTIONS = 3
+"""Of each part, since Rules may block some."""
 
 
 def nondeterminism(bench: Bench) -> Iterator[str]:
@@ -24,8 +28,11 @@ def nondeterminism(bench: Bench) -> Iterator[str]:
     most_changed = sorted(finished, key=lambda e: -len({t.action.text for t in e.turns}))
     winning = [episode for episode in finished if episode.score and episode.score.success]
     chosen = [*winning[:1], *most_changed[: _EPISODES_REPEATED - 2], *finished[:1]]
+    if any(isinstance(part, Inspectable) for part in base_envs(bench.env)):
+        # Played here, so that it is known to repeat before `idle_layers` compares it.
+        chosen.append(bench.play(_Inspector, 0))
     for episode, on in zip(chosen, itertools.cycle((bench.variant(bench.spec), bench))):
-        if difference := first_difference(episode, on.repeat(episode)):
+        if difference := _difference(episode, on.repeat(episode)):
             yield (
                 f"The same seed and actions gave two episodes: {difference}. Draw only from "
                 "self.rng, not from the clock or the system's randomness."
@@ -40,7 +47,7 @@ def idle_layers(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[str
         # Any Setup changes the opening text, even one that leaves the env as it was.
         view = _without_opening_text if layer.setup is not None else lambda episode: episode
         episodes = itertools.chain(bench.episodes[::-1], more)
-        if not any(first_difference(view(e), view(without.repeat(e))) for e in episodes):
+        if not any(_difference(view(e), view(without.repeat(e))) for e in episodes):
             fix = "Remove it, or use actions that change the env."
             if layer.rules:
                 fix = "Remove it, or check its conditions against the env's real actions and state."
@@ -48,6 +55,13 @@ def idle_layers(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[str
                 f"Layer {number}, {layer}, had no effect in {len(bench.episodes)} episodes: each "
                 f"played the same without it. {fix}"
             )
+
+
+def _difference(played: Episode, repeated: Episode) -> Difference | None:
+    """Where an agent gave up, its replay runs out of actions. That is the same ending."""
+    if all(e.error and e.error.source == "agent" for e in (played, repeated)):
+        repeated = repeated.model_copy(update={"error": played.error})
+    return first_difference(played, repeated)
 
 
 def _more_episodes(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[Episode]:
@@ -60,6 +74,25 @@ def _more_episodes(bench: Bench, known: Sequence[Sequence[Action]]) -> Iterator[
             yield bench.play(partial(ScriptedAgent, seed=0, flaws={flaw: 0.7}), 0)
     for seed in range(_EXTRA_WALKS):
         yield bench.play(partial(_walker, seed), seed)
+
+
+class _Inspector:
+    """Inspects each part that allows it as it begins. The solver takes it from one to the next."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self._solver = PersistentSolver(env, seed=0, patience=env.max_steps, ways_round={})
+        parts = [part for part in base_envs(env) if isinstance(part, Inspectable)]
+        self._left = [part for part in parts for _ in range(_INSPECTIONS)]
+
+    def act(self, observation: Observation) -> Action | str:
+        if not self._left:
+            raise EnvHarnessError("Every part has been inspected.")
+        for index, part in enumerate(self._left):
+            if part is self._env.unwrapped:
+                del self._left[: index + 1]
+                return part.inspection()
+        return self._solver.act(observation)
 
 
 def _walker(seed: int, env: Env) -> VerbRandomAgent:

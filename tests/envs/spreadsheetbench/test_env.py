@@ -141,3 +141,17 @@ def test_the_chat_agent_plays_alfworld_linked_into_a_spreadsheet(env, alfworld_d
     assert not before.get("tools") and "<action>" in before["messages"][0]["content"]
     assert [tool["function"]["name"] for tool in after["tools"]] == ["run_python", "submit"]
     assert len(after["messages"]) == 2 and "sum of column A" in after["messages"][1]["content"]
+
+
+def test_the_inspection_shows_what_a_program_changed_and_not_when(env):
+    def after(action):
+        env.reset("a#1")
+        assert not env.step(action).refused
+        step = env.step(env.inspection())
+        assert not step.refused
+        return step.observation.text
+
+    untouched, edited = after(env.inspection()), after(write(1))
+    assert after(python("import openpyxl; print(1)")) == untouched
+    assert len({untouched, edited, after(write(2)), after(python("open('note', 'w')"))}) == 4
+    assert after(python(f"import time; time.sleep(2)\n{write(1).args['code']}")) == edited
