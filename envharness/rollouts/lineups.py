@@ -29,6 +29,10 @@ class Lineup:
     tasks: list[str]
     description: dict[str, Any]
 
+    @property
+    def has_workspace_layer(self) -> bool:
+        return any("workspace" in layer for layer in self.description.get("layers", []))
+
 
 def stacks_to_play(
     env: str | Env | None,

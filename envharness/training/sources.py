@@ -57,7 +57,7 @@ def _source(arguments: dict[str, Any], weight: float, seed: int, agent: AgentSpe
         line_up(name, source, agent, tasks, seed, None)
         for name, source in stacks_to_play(env, stack, split, options, tasks, seed).items()
     ]
-    if any("workspace" in layer for up in lineups for layer in up.description.get("layers", [])):
+    if any(lineup.has_workspace_layer for lineup in lineups):
         raise InputError("In training the recipe gives the workspace. Drop the stack's own layer.")
     worlds = [lineup.world.value for lineup in lineups]
     lanes = [

@@ -21,11 +21,7 @@ from envharness.rollouts.lineups import Lineup, line_up, stacks_to_play
 from envharness.rollouts.store import RunStore, read_run
 from envharness.rollouts.tally import Budget, Tally, own_metrics, success_rate
 from envharness.workflows.run_skills import recording_skills, with_bank
-from envharness.workflows.run_workspace import (
-    finish_learning,
-    refuse_second_workspace,
-    with_workspace,
-)
+from envharness.workflows.run_workspace import finish_learning, with_workspace
 
 
 class RunResult(Record):
@@ -115,8 +111,9 @@ def run(
         line_up(name, source, player, tasks, seed, max_steps)
         for name, source in stacks_to_play(env, stack, split, options, tasks, seed).items()
     ]
-    if player.workspace and (workspace is not None or learn):
-        refuse_second_workspace(lineup.description for lineup in lineups)
+    adds_workspace = player.workspace and (workspace is not None or learn)
+    if adds_workspace and any(lineup.has_workspace_layer for lineup in lineups):
+        raise InputError("The stack has a workspace layer of its own. Drop it, or --workspace.")
     config = {
         "stacks": {lineup.world.value.stack: lineup.description for lineup in lineups},
         **player.config(),

@@ -1,6 +1,6 @@
 """A run's workspace: its settings, and what it leaves in the bank."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,11 +48,6 @@ def with_workspace(
     for model in filter(None, (settings.extractor, settings.consolidator)):
         ChatModel(model, settings.model_settings)
     return replace(agent, workspace=settings if is_used else None)
-
-
-def refuse_second_workspace(stacks: Iterable[dict[str, Any]]) -> None:
-    if any("workspace" in layer for stack in stacks for layer in stack.get("layers", [])):
-        raise InputError("The stack has a workspace layer of its own. Drop it, or --workspace.")
 
 
 def finish_learning(settings: WorkspaceSettings | None) -> list[str]:
