@@ -108,6 +108,14 @@ def is_known(name: str) -> bool:
     return isinstance(found, type) and all(hasattr(found, method) for method in REQUIRED_METHODS)
 
 
+def known_factory(name: str) -> EnvFactory | None:
+    """For a name from a file or a dump, which must never make us import a module of its choice."""
+    try:
+        return env_factory(name) if is_known(name) else None
+    except InputError:
+        return None
+
+
 def import_named(path: str) -> EnvFactory:
     """The class or function that "module:attribute" names."""
     module, _, attribute = path.partition(":")

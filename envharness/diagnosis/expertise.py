@@ -1,14 +1,12 @@
 """Which env an episode was played in, and so which detectors apply to it."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from envharness.core.errors import InputError
 from envharness.core.protocols import ClassifiesEpisodes, Detector, HasDetectors, Sighting
 from envharness.core.records import Ending, Episode, Observation
-from envharness.core.registry import env_factory, env_names, is_known
+from envharness.core.registry import env_names, known_factory
 from envharness.diagnosis.detectors import GENERAL_DETECTORS
 from envharness.diagnosis.patterns import shows_pattern
 from envharness.layers.link import HANDOFF_NOTICE
@@ -17,11 +15,8 @@ from envharness.workspace.views import without_workspace
 
 @functools.cache
 def _expert(name: str) -> Any:
-    """The env's class if it has detectors. A name in a dump never makes us import a module."""
-    with contextlib.suppress(InputError):
-        if is_known(name) and isinstance(factory := env_factory(name), HasDetectors):
-            return factory
-    return None
+    """The env's class if it has detectors."""
+    return factory if isinstance(factory := known_factory(name), HasDetectors) else None
 
 
 @functools.cache

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from envharness.agents.spec import AgentKind, AgentSpec
-from envharness.core.errors import EnvHarnessError, InputError
+from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
-from envharness.core.protocols import HasBelief
 from envharness.core.records import Episode, Outcome
-from envharness.core.registry import env_factory, is_known
+from envharness.core.registry import known_factory
 from envharness.core.text import counted
 from envharness.diagnosis.expertise import Expertise
 from envharness.dumps.reading import Dump
@@ -24,7 +23,7 @@ from envharness.training.recipe import TrainingRecipe
 from envharness.training.sources import Source
 from envharness.workflows.run import RunResult, run
 from envharness.workflows.run_workspace import finish_learning
-from envharness.workspace.belief import GeneralTracker
+from envharness.workspace.belief import parser_factory
 from envharness.workspace.settings import Mode, WorkspaceSettings
 
 TEACHER = "teacher"
@@ -99,7 +98,8 @@ class Teaching:
                 episode = expertise.with_task_type(logged).model_copy(
                     update={"id": key, "env": env}
                 )
-                episode = annotated(episode, self.workspace, _parser_of(env), annotator)
+                parser = parser_factory(known_factory(env))
+                episode = annotated(episode, self.workspace, parser, annotator)
                 store.append(Played.of(episode))
                 if episode.error:
                     raise EnvHarnessError(
@@ -114,14 +114,6 @@ class Teaching:
             dump.skipped_count
         )
         return Lessons(folder, RunResult.of(store.tally, folder)), caveats
-
-
-def _parser_of(env: str) -> Any:
-    try:
-        factory = env_factory(env) if is_known(env) else None
-    except InputError:
-        factory = None
-    return factory.belief_parser if isinstance(factory, HasBelief) else GeneralTracker
 
 
 def successes(lessons: Sequence[Lessons]) -> Iterator[Episode]:

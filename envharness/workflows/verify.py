@@ -11,7 +11,7 @@ from envharness.core.errors import InputError
 from envharness.core.progress import Progress, no_progress
 from envharness.core.protocols import HasAuthority
 from envharness.core.records import Episode, Record
-from envharness.core.registry import env_factory, is_known
+from envharness.core.registry import known_factory
 from envharness.layers.link import base_envs
 from envharness.layers.spec import StackSpec
 from envharness.rollouts.arguments import at_least_one
@@ -110,7 +110,6 @@ def official(spec: StackSpec) -> StackSpec:
     parts = [data]
     for part in parts:
         parts += [layer["link"] for layer in part.get("layers", []) if "link" in layer]
-        name = part["env"]["name"]
-        if is_known(name) and isinstance(factory := env_factory(name), HasAuthority):
+        if isinstance(factory := known_factory(part["env"]["name"]), HasAuthority):
             part["env"] |= factory.authority
     return StackSpec.model_validate(data)

@@ -1,6 +1,6 @@
 """Belief: the tracker for any env, the tracker that asks a model, and answers to `track`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import Field
 
@@ -22,8 +22,12 @@ _FACTS_KEPT_BY_A_MODEL = 100
 
 
 def parser_for(env: Env) -> BeliefParser:
-    base = env.unwrapped
-    return base.belief_parser() if isinstance(base, HasBelief) else GeneralTracker()
+    return parser_factory(env.unwrapped)()
+
+
+def parser_factory(base: object) -> Callable[[], BeliefParser]:
+    """`base` is a base env or its class. Anything else gets the general tracker."""
+    return base.belief_parser if isinstance(base, HasBelief) else GeneralTracker
 
 
 class GeneralTracker(BeliefParser):
