@@ -8,7 +8,8 @@ from envharness.core.errors import EnvHarnessError, InputError, unknown
 from envharness.core.records import Action, Observation, Step, Tool
 from envharness.core.text import shortened
 from envharness.envs.browser.process import Driver, driver_python, package_folder
-from envharness.envs.browser.tools import Refusal, read_call
+from envharness.envs.browser.tools import read_call
+from envharness.envs.tool_calls import Refusal
 
 MAX_TREE = 200_000
 Page = dict[str, Any]

@@ -3,15 +3,12 @@
 from typing import Any
 
 from envharness.core.records import Action, Tool
+from envharness.envs.tool_calls import Refusal
 
 MAX_TEXT = 20_000
 _TEXT = {"type": "string"}
 _BID = {"type": "string", "description": "The id in square brackets, without them."}
 _PIXELS = {"type": "integer", "minimum": -100_000, "maximum": 100_000}
-
-
-class Refusal(Exception):
-    """The agent's mistake, in words for the agent."""
 
 
 def _tool(name: str, description: str, **properties: dict[str, Any]) -> Tool:

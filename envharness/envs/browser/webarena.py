@@ -16,7 +16,8 @@ from envharness.envs.browser.configs import (
 )
 from envharness.envs.browser.env import BrowserEnv, Page, chosen_names
 from envharness.envs.browser.process import BrowserError, Driver, driver_python
-from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS, Refusal
+from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS
+from envharness.envs.tool_calls import Refusal
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
 

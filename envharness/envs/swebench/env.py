@@ -16,16 +16,13 @@ from envharness.envs.swebench.instances import SPLITS, Instance, changed_files, 
 from envharness.envs.swebench.recipes import apply_command, completed
 from envharness.envs.swebench.testbed import Testbed, ensure_image
 from envharness.envs.swebench.tools import TOOLS, statement
+from envharness.envs.tool_calls import Refusal
 
 MAX_COMMAND_BYTES = 100_000
 MAX_OUTPUT_BYTES = 10_000
 MAX_PATCH_BYTES = 8 << 20
 _SHORTEST_ANSWER = 20
 _PRINT_CHECKSUM = "git ls-files -zco --exclude-standard | sort -z | xargs -0 cksum -- 2>&1 | cksum"
-
-
-class _Refusal(Exception):
-    """The agent's mistake, in words for the agent."""
 
 
 class SweBench(Env):
@@ -107,7 +104,7 @@ class SweBench(Env):
         action, image, was_over = Action.of(action), self._live.image, self._submitted is not None
         try:
             if was_over:
-                raise _Refusal("you have already submitted.")
+                raise Refusal("you have already submitted.")
             if action.name == "bash":
                 self._text = self._bash(image, _command_of(action))
                 refused = self._exit_code != 0
@@ -115,8 +112,8 @@ class SweBench(Env):
                 self._submitted, self._text, refused = self._patch(), "Submitted.", False
                 self.close()
             else:
-                raise _Refusal('the tools are bash(command="...") and submit.')
-        except _Refusal as refusal:
+                raise Refusal('the tools are bash(command="...") and submit.')
+        except Refusal as refusal:
             self._text, refused = f"Error: {refusal}", True
         is_over, out_of_steps = self._submitted is not None, self.count_step()
         return Step(
@@ -141,9 +138,9 @@ class SweBench(Env):
             return b""
         done = self._testbed.diff(self._start, MAX_PATCH_BYTES)
         if done.status:
-            raise _Refusal(f"git cannot list your changes. Repair it first. {done.text[-500:]}")
+            raise Refusal(f"git cannot list your changes. Repair it first. {done.text[-500:]}")
         if done.skipped:
-            raise _Refusal(f"your changes exceed {MAX_PATCH_BYTES:,} bytes. Remove large files.")
+            raise Refusal(f"your changes exceed {MAX_PATCH_BYTES:,} bytes. Remove large files.")
         return done.head + done.tail
 
     def observe(self) -> Observation:
@@ -175,7 +172,7 @@ class SweBench(Env):
         gold = self._live.instance.patch
         try:
             present = self._patch().decode()
-        except (_Refusal, UnicodeError) as error:
+        except (Refusal, UnicodeError) as error:
             raise EnvHarnessError(f"The solver cannot undo the changes: {error}") from None
         if self._testbed and set(changed_files(present)) == set(changed_files(gold)):
             is_applied = not self._testbed.run(apply_command(gold, "-R", "--check"), 60, 2).status
@@ -213,10 +210,10 @@ def _edits(patch: str) -> dict[str, int]:
 def _command_of(action: Action) -> str:
     command = action.args.get("command")
     if not isinstance(command, str) or len(action.args) > 1:
-        raise _Refusal('bash takes one string: bash(command="...").')
+        raise Refusal('bash takes one string: bash(command="...").')
     encoded = command.encode(errors="replace")
     if b"\0" in encoded or len(encoded) > MAX_COMMAND_BYTES:
-        raise _Refusal(f"a command has at most {MAX_COMMAND_BYTES:,} bytes, and no null byte.")
+        raise Refusal(f"a command has at most {MAX_COMMAND_BYTES:,} bytes, and no null byte.")
     return encoded.decode()
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from envharness import Action
 from envharness.envs.browser.configs import origin
-from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS, Refusal, read_call
+from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS, read_call
+from envharness.envs.tool_calls import Refusal
 
 TOOLS = PAGE_TOOLS + SITE_TOOLS
 
