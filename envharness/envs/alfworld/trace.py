@@ -80,7 +80,7 @@ def is_alfworld(episode: Episode) -> bool:
 
 
 def traces_of(episode: Episode) -> Iterator[Trace]:
-    """One for each game: a Link may join several."""
+    """One for each game. Diagnosis splits our runs at each Link, but a dump marks no handoff."""
     first, begin = episode.first or Observation(text=""), 0
     dialect = logged_dialect(episode)
     for number, turn in enumerate(episode.turns, 1):
