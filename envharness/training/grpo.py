@@ -17,7 +17,7 @@ from envharness.bank import database
 from envharness.bank.experience import ExperienceStore
 from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
-from envharness.core.records import Usage
+from envharness.core.records import Outcome, Usage
 from envharness.models.chat import Model
 from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
 from envharness.models.local.tokens import ChatTokenizer
@@ -26,9 +26,10 @@ from envharness.training.adapters import with_lora
 from envharness.training.learner import Learner
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
 from envharness.training.mixture import Lane, draws_for
-from envharness.training.objective import advantages
+from envharness.training.objective import advantages, evened
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
+from envharness.training.rows import Row
 from envharness.workspace.consolidation import consolidate
 
 if TYPE_CHECKING:
@@ -112,10 +113,7 @@ class GrpoRun:
                 f"Every episode of update {self.finished + 1} was an error "
                 f"({errors.most_common(1)[0][0]}). Mend that, and repeat the command to resume."
             )
-        weighed = zip(rollouts, advantages(rewards, [r.group for r in rollouts]), strict=True)
-        learning = self._learner.learn(
-            [[replace(row, advantage=a) for row in r.rows] for r, a in weighed if a is not None]
-        )
+        learning = self._learner.learn(self._weighed(rollouts, rewards))
         usage = self._keep_experience(rollouts)
         return Update(
             update=self.finished + 1,
@@ -130,6 +128,25 @@ class GrpoRun:
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
+
+    def _weighed(
+        self, rollouts: Sequence[Rollout], rewards: Sequence[float | None]
+    ) -> list[list[Row]]:
+        """The rows of each episode that is to be learnt from, with its advantage."""
+        settings, groups = self._recipe.grpo, [rollout.group for rollout in rollouts]
+        won = {r.group for r in rollouts if r.episode.outcome is Outcome.SUCCESS}
+        gains = advantages(rewards, groups, normalise=settings.normalise)
+        kept = [
+            (rollout.rows, gain)
+            for rollout, gain in zip(rollouts, gains, strict=True)
+            if gain is not None and (rollout.group in won or not settings.needs_a_win)
+        ]
+        lengths = [sum(len(row.targets) for row in rows) for rows, _ in kept]
+        weights = evened(lengths) if settings.average == "episodes" else [1.0] * len(kept)
+        return [
+            [replace(row, advantage=gain * weight) for row in rows]
+            for (rows, gain), weight in zip(kept, weights, strict=True)
+        ]
 
     def _roll_out(self, lanes: Sequence[Lane]) -> list[Rollout]:
         """Each process plays a share, and gets them all."""

@@ -13,7 +13,9 @@ _EPSILON = 1e-6
 _LARGEST_LOG_RATIO = 20.0
 
 
-def advantages(rewards: Sequence[float | None], groups: Sequence[int]) -> list[float | None]:
+def advantages(
+    rewards: Sequence[float | None], groups: Sequence[int], *, normalise: bool = True
+) -> list[float | None]:
     """One for each episode, however long it is. None for an error, or one left alone in a group."""
     members = defaultdict(list)
     for reward, group in zip(rewards, groups, strict=True):
@@ -22,9 +24,15 @@ def advantages(rewards: Sequence[float | None], groups: Sequence[int]) -> list[f
     return [
         None
         if reward is None or len(peers := members[group]) < 2
-        else (reward - statistics.mean(peers)) / (statistics.stdev(peers) + _EPSILON)
+        else (reward - statistics.mean(peers))
+        / (statistics.stdev(peers) + _EPSILON if normalise else 1)
         for reward, group in zip(rewards, groups, strict=True)
     ]
+
+
+def evened(lengths: Sequence[int]) -> list[float]:
+    """A weight for each episode's tokens, which turns a mean over tokens into one over episodes."""
+    return [sum(lengths) / len(lengths) / (length or 1) for length in lengths]
 
 
 class TokenLosses(NamedTuple):

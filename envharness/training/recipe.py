@@ -76,6 +76,12 @@ class Grpo(Optimising):
     minibatches: Count = 4
     """Optimiser steps to an update. Each takes whole episodes."""
     micro_batch_tokens: Count = 4096
+    normalise: bool = True
+    """Divide advantages by their group's deviation, which makes a small cost count like a win."""
+    needs_a_win: bool = False
+    """Leave out a group that nobody won: it can only teach how to lose cheaply."""
+    average: Literal["tokens", "episodes"] = "tokens"
+    """Over tokens, a long loss outweighs a short win. Over episodes, each counts the same."""
     clip: Share = 0.2
     dual_clip: float = Field(default=3.0, gt=1)
     kl: Weight = 0.01

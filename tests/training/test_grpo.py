@@ -182,3 +182,14 @@ def test_bad_input_is_named_before_anything_is_written(drill_model, tmp_path, ar
 def test_a_folder_resumes_only_its_own_run(unbroken, drill_model):
     with pytest.raises(eh.InputError, match="different config"):
         eh.train_grpo("drill", model=drill_model, out=unbroken, settings=SHORT, seed=1)
+
+
+@pytest.mark.parametrize("needs_a_win", [False, True])
+def test_a_group_that_nobody_won_can_be_left_out(drill_model, tmp_path, needs_a_win):
+    class Unwinnable(Drill):
+        def score(self):
+            return eh.Score(success=False)
+
+    settings = {**SHORT, "grpo.updates": 1, "grpo.needs_a_win": needs_a_win}
+    result = eh.train_grpo(Unwinnable(), model=drill_model, out=tmp_path, settings=settings)
+    assert (largest_difference(result.model, drill_model) == 0) is needs_a_win

@@ -7,7 +7,7 @@ import torch
 
 import envharness as eh
 from envharness.core.records import Fault, Turn, WorkspaceView
-from envharness.training.objective import advantages, token_losses
+from envharness.training.objective import advantages, evened, token_losses
 from envharness.training.recipe import Grpo
 from envharness.training.reward import Reward
 
@@ -70,6 +70,11 @@ def test_advantages_are_over_the_episodes_of_a_group_without_its_errors():
     found = advantages([1, 10, 3, None, 5, 7, 7, 4, None], [0, 1, 0, 0, 0, 2, 2, 3, 3])
     # Group 0 has mean 3 and sample deviation 2.
     assert found == [pytest.approx(-1), None, 0, None, pytest.approx(1), 0, 0, None, None]
+    assert advantages([1, 3, 8], [0, 0, 0], normalise=False) == [-3, -1, 4]
+
+
+def test_evened_weights_give_every_episode_the_same_share_of_the_tokens():
+    assert evened([2, 6, 4]) == [2, pytest.approx(2 / 3), 1]
 
 
 def losses(ratios, advantage, reference_gap=0.0, **settings):
