@@ -89,14 +89,14 @@ def evolve(
             max_tokens=max_tokens,
             progress=progress,
         ),
-        _summary,
+        summary,
         json,
         failed=lambda result: result.stopped,
         imports=imports,
     )
 
 
-def _summary(result: "EvolveResult") -> list[str]:
+def summary(result: "EvolveResult") -> list[str]:
     lines = []
     if result.rounds:
         header = ("round", "episodes", *result.rounds[0].scores, "stacks", "audit")

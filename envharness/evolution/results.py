@@ -91,7 +91,8 @@ class ModeTrend(Record):
 class EvolveResult(Record):
     env: str
     agent: str
-    learn: Literal["weights", "skills"]
+    learn: str
+    """`weights` or `skills`."""
     designer: str
     rounds: list[Round] = Field(default_factory=list)
     modes: list[ModeTrend] = Field(default_factory=list)

@@ -1,16 +1,15 @@
 """The dials on the ready-made layers: how a strength becomes a layer for one task."""
 
-import contextlib
 import random
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
 from envharness.core.env import Env
-from envharness.core.errors import InputError, unknown
+from envharness.core.errors import unknown
 from envharness.core.protocols import Component, HasComponents
 from envharness.core.records import Action
-from envharness.core.registry import env_factory, env_spec, is_known
+from envharness.core.registry import env_spec, known_factory
 from envharness.core.seeds import derive_seed
 from envharness.core.solving import SolverTimeout, plan_for
 
@@ -176,10 +175,9 @@ GENERAL_COMPONENTS = (
 
 def components_for(env_name: str, without: Collection[str] = ()) -> list[Component]:
     """An env's own components, then the general ones. Each name in `without` must be of one."""
-    components = list(GENERAL_COMPONENTS)
-    with contextlib.suppress(InputError):
-        if is_known(env_name) and isinstance(factory := env_factory(env_name), HasComponents):
-            components[:0] = factory.components()
+    factory = known_factory(env_name)
+    own = factory.components() if isinstance(factory, HasComponents) else ()
+    components = [*own, *GENERAL_COMPONENTS]
     names = [component.name for component in components]
     for name in sorted(set(without).difference(names)):
         raise unknown("component", name, names)

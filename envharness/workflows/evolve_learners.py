@@ -201,7 +201,8 @@ class SkillLearner:
             progress=stages.shown(bank),
             **stages.ledger.limits(bank),
         )
-        return Stage(usage={Role.INDUCER: result.usage}, stopped=result.stopped, made=result.added)
+        stopped = result.stopped and result.stopped.replace("--retry-errors", "the same command")
+        return Stage(usage={Role.INDUCER: result.usage}, stopped=stopped, made=result.added)
 
 
 def _jobs(draws: Sequence[Draw], batch: int, agent: Parcel[AgentSpec]) -> Iterator[Job]:

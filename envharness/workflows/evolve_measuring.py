@@ -2,11 +2,12 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from envharness.agents.spec import AgentSpec
+from envharness.core.env import Env
 from envharness.core.records import Outcome
 from envharness.core.seeds import derive_seed
 from envharness.evolution.audit import Audit, Condition, Outcomes, judge
@@ -73,7 +74,7 @@ def audit(
     if not stacks:
         return None, Cost()
     printing = {name: spec for name, spec in stacks.items() if has_rules(spec)}
-    builders = {
+    builders: dict[Condition, Mapping[str, Callable[[], Env]]] = {
         Condition.RIGGED: {name: spec.builder() for name, spec in stacks.items()},
         Condition.NO_CUES: {
             n: functools.partial(build_without_cues, s.builder()) for n, s in printing.items()
@@ -102,7 +103,7 @@ def _replay(
     stages: Stages,
     place: Path,
     agent: AgentSpec,
-    builders: Mapping[str, Any],
+    builders: Mapping[str, Callable[[], Env]],
     stacks: Mapping[str, StackSpec],
     rollouts: int,
 ) -> Stage:
