@@ -92,6 +92,12 @@ def env_options(items: list[str] | None, flag: str = "--option") -> dict[str, An
     return options
 
 
+def modules_of(env: str | None, imports: list[str] | None) -> list[str]:
+    """What the next command must import, since stored runs and stacks import nothing."""
+    module, colon, _ = (env or "").partition(":")
+    return list(dict.fromkeys([*(imports or []), *([module] if colon else [])]))
+
+
 def embedding_settings(flags: dict[str, Any]) -> ModelSettings:
     """The chat model's server, price and rate limit are not the embedding model's."""
     shared = {name: flags[name] for name in ("timeout", "retries") if name in flags}

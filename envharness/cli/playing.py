@@ -94,7 +94,7 @@ def run(
             retry_errors=retry_errors,
             progress=progress,
         ),
-        summaries.run,
+        lambda result: summaries.run(result, flag.modules_of(env, imports)),
         json,
         failed=lambda result: result.stopped or result.success_rate is None,
         imports=imports,

@@ -115,7 +115,7 @@ def rig(
             dry_run=dry_run,
             progress=progress,
         ),
-        summaries.rig,
+        lambda result: summaries.rig(result, flag.modules_of(env, imports)),
         json,
         failed=lambda result: result.stopped or result.unfinished,
         imports=imports,

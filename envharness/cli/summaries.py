@@ -80,7 +80,7 @@ def notes(caveats: Sequence[str]) -> list[str]:
     return [line for caveat in caveats for line in wrapped(caveat, "  ", "Note: ")]
 
 
-def run(result: RunResult) -> list[str]:
+def run(result: RunResult, modules: Sequence[str] = ()) -> list[str]:
     lines = [f"{counted(result.episodes, 'episode')}. Success: {_run_rate(result)}."]
     lines += _by_type(result.by_task_type)
     lines += [f"{name}: {value:.1%}." for name, value in result.metrics.items()]
@@ -92,7 +92,7 @@ def run(result: RunResult) -> list[str]:
         lines.append(f"Model: {spending(result.usage)}.")
     lines += notes(result.caveats)
     lines += [f"Stopped early: {result.stopped}"] if result.stopped else []
-    return [*lines, f"Next: envrigger diagnose {shlex.quote(result.out)}"]
+    return [*lines, f"Next: envrigger diagnose {_with_imports(result.out, modules)}"]
 
 
 def diagnosis(result: Diagnosis) -> list[str]:
@@ -161,7 +161,7 @@ def check(result: CheckResult) -> list[str]:
     return [f"All gates pass, on {counted(len(result.tasks), 'task')}.{proof}"]
 
 
-def rig(result: RigResult) -> list[str]:
+def rig(result: RigResult, modules: Sequence[str] = ()) -> list[str]:
     if result.estimate:
         return estimated(result.estimate, counted(result.tasks, "task"))
     lines = _rigged_tasks(result)
@@ -170,10 +170,14 @@ def rig(result: RigResult) -> list[str]:
     for task, reason in list(result.unfinished.items())[:3]:
         lines += wrapped(f"Unfinished: {task}: {reason} The same command tries again.", "  ", "")
     lines += [f"Stopped early: {result.stopped}"] if result.stopped else []
-    out = shlex.quote(result.out)
+    out = _with_imports(result.out, modules)
     if result.stacks:
         lines.append(f"Play the stacks: envrigger run --stack {out} --agent AGENT --out DIR")
     return [*lines, f"See every attempt: envrigger view {out}"]
+
+
+def _with_imports(folder: str, modules: Sequence[str]) -> str:
+    return shlex.join([folder, *(word for name in modules for word in ("--import", name))])
 
 
 def _rigged_tasks(result: RigResult) -> list[str]:
