@@ -45,10 +45,10 @@ class Impatient:
         return "kick" if self.is_angry else f"dial {observation.goal.split()[1][self.clicks]}"
 
 
-eh.check_env(Safe())
-result = eh.rig(Safe(), agent=Impatient, tasks=2, out="runs/safe")
-for task in result.results:
-    if won := task.accepted:
-        print(
-            f"{task.task}: {task.baseline} became {won.measured} with {won.proposal} ({won.mode})"
-        )
+if __name__ == "__main__":  # So that `envrigger run own_env:Safe` can import this file.
+    eh.check_env(Safe())
+    result = eh.rig(Safe(), agent=Impatient, tasks=2, out="runs/safe")
+    for task in result.results:
+        if won := task.accepted:
+            change = f"{task.baseline} became {won.measured}"
+            print(f"{task.task}: {change} with {won.proposal} ({won.mode})")
