@@ -53,5 +53,7 @@ def _points(measure: Measure) -> str:
     """A difference of rates, with its interval."""
     if measure.value is None:
         return "not measured"
-    ends = " to ".join(f"{100 * end:+.0f}" for end in measure.interval or ())
+    ends = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}".join(
+        f"{100 * end:+.0f}" for end in measure.interval or ()
+    )
     return f"{100 * measure.value:+.1f}" + (f" ({ends})" if ends else "")
