@@ -42,6 +42,8 @@ def write_stack(spec: StackSpec, path: Path) -> None:
 
 
 def read_stack(path: Path) -> StackSpec:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name one stack file; a rig's are under its stacks/.")
     data = read_document(path, "stack", STACK_VERSION)
     _follow_paths(data, path.parent)
     return validated(StackSpec, data, str(path))
@@ -52,6 +54,8 @@ def read_stacks(path: Path) -> dict[str, StackSpec]:
     if not path.is_dir():
         return {path.stem: read_stack(path)}
     folder = path / "stacks" if (path / "stacks").is_dir() else path
+    if folder is path and (path / "rig.json").is_file():
+        raise InputError(f"The rig {path} has accepted no stack. `envrigger view` shows why.")
     files = [
         file
         for file in sorted(folder.iterdir())

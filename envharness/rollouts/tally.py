@@ -80,7 +80,7 @@ class Budget:
         if self.max_cost is not None and spent.unpriced_tokens:
             return (
                 "--max-cost cannot be kept, since the model has no known price. Repeat the "
-                "command with --price IN OUT and --max-tokens, or without --max-cost."
+                "command with --max-tokens in its place, or start anew with --price IN OUT."
             )
         for flag, limit, used in (
             ("--max-cost", self.max_cost, spent.cost),

@@ -214,3 +214,11 @@ def test_a_rules_file_may_have_a_capital_suffix(tmp_path):
     (tmp_path / "s.yaml").write_text("version: 1\nenv: migration\nlayers: [rules: {file: R.PY}]")
     with eh.load(tmp_path / "s.yaml") as env:
         assert repr(env).startswith("Loud(")
+
+
+def test_a_folder_where_no_stack_can_be_read_says_why(tmp_path):
+    (tmp_path / "rig.json").write_text("{}")
+    with pytest.raises(eh.InputError, match="has accepted no stack"):
+        eh.run(stack=tmp_path, agent="random", out=tmp_path / "run")
+    with pytest.raises(eh.InputError, match="Name one stack file"):
+        eh.check(tmp_path)
