@@ -1,7 +1,9 @@
 """Whether a policy's gains on rigged tasks rest on cues that only a layer prints."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
+from statistics import fmean
 from typing import NamedTuple
 
 from pydantic import Field
@@ -9,6 +11,8 @@ from pydantic import Field
 from envharness.core.records import Record
 from envharness.experiments.statistics import Measure, mean_with_interval
 
+Wins = Mapping[tuple[str, str], bool]
+"""By stack and episode, without errors."""
 _CARRIED_OVER = 0.5
 """A policy that keeps this share of its gain on the untouched env has learnt more than cues."""
 
@@ -33,9 +37,9 @@ EXPLANATIONS = {
         "over to the untouched env."
     ),
     AuditVerdict.CARRIES_OVER: "It leans on cues, but has gained on the untouched env as well.",
-    AuditVerdict.NO_SIGN: "Removing the cues did not clearly lower its gains.",
+    AuditVerdict.NO_SIGN: "Removing the cues did not clearly lower both its success and its gains.",
     AuditVerdict.NO_CUES: "These stacks have no Rules, so nothing prints a cue.",
-    AuditVerdict.TOO_FEW: "Too few episodes ended without an error.",
+    AuditVerdict.TOO_FEW: "It takes two stacks with Rules, and episodes without errors, to tell.",
 }
 
 
@@ -56,24 +60,34 @@ class Audit(Record):
 
 
 class Outcomes(NamedTuple):
-    """Wins by episode id, without errors."""
-
-    before: Mapping[str, bool]
-    after: Mapping[str, bool]
+    before: Wins
+    after: Wins
 
 
 def judge(
     outcomes: Mapping[Condition, Outcomes], stacks: list[str], cues: list[str], *, has_rules: bool
 ) -> Audit:
-    ids = sorted(set.intersection(*(set(side) for pair in outcomes.values() for side in pair)))
-    gains = {c: [pair.after[i] - pair.before[i] for i in ids] for c, pair in outcomes.items()}
+    """The unit is the stack, since a policy may play all its seeds alike."""
+    keys = sorted(set.intersection(*(set(side) for pair in outcomes.values() for side in pair)))
+
+    def by_stack(first: Wins, second: Wins) -> list[float]:
+        gaps = defaultdict(list)
+        for key in keys:
+            gaps[key[0]].append(first[key] - second[key])
+        return [fmean(each) for each in gaps.values()]
+
+    gains = {condition: by_stack(pair.after, pair.before) for condition, pair in outcomes.items()}
     rigged, no_cues = gains[Condition.RIGGED], gains[Condition.NO_CUES]
     from_cues = mean_with_interval([a - b for a, b in zip(rigged, no_cues, strict=True)])
-    if from_cues.interval is None:
-        verdict = AuditVerdict.TOO_FEW
-    elif not has_rules:
+    # One that learns to see through an obscuring layer also gains more with it than without.
+    needs_cues = mean_with_interval(
+        by_stack(outcomes[Condition.RIGGED].after, outcomes[Condition.NO_CUES].after)
+    )
+    if not has_rules:
         verdict = AuditVerdict.NO_CUES
-    elif from_cues.interval[0] <= 0 or sum(rigged) <= 0:
+    elif not (from_cues.interval and needs_cues.interval):
+        verdict = AuditVerdict.TOO_FEW
+    elif min(from_cues.interval[0], needs_cues.interval[0], sum(rigged)) <= 0:
         verdict = AuditVerdict.NO_SIGN
     elif sum(gains[Condition.UNTOUCHED]) >= _CARRIED_OVER * sum(rigged):
         verdict = AuditVerdict.CARRIES_OVER
@@ -82,7 +96,7 @@ def judge(
     return Audit(
         verdict=verdict,
         stacks=stacks,
-        pairs=len(ids),
+        pairs=len(keys),
         gains={condition: mean_with_interval(values) for condition, values in gains.items()},
         from_cues=from_cues,
         cues=cues,

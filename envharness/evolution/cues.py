@@ -1,5 +1,6 @@
 """Cues: what Rules show the agent that the env itself does not."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ from envharness.core.records import Action, Episode, Observation, Step
 from envharness.core.text import shortened
 from envharness.layers.link import Link
 from envharness.layers.rules import Rules
-from envharness.layers.spec import StackSpec
+from envharness.layers.spec import RulesSpec, StackSpec
 from envharness.workspace.views import without_workspace
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -55,30 +56,41 @@ class _Muted(Layer):
         """Commands and tools that the Rules add stay on offer, since a win may need them."""
         own = self._tap.latest
         commands = [c for c in shown.commands or () if c not in (own.commands or ())]
+        # One that only has a new verb replaces the env's, which the Rules would block.
+        renamed = {command.partition(" ")[2] for command in commands} - {""}
+        kept = [
+            command
+            for command in own.commands or ()
+            if command in (shown.commands or ()) or command.partition(" ")[2] not in renamed
+        ]
         names = {tool.name for tool in own.tools}
         added = {
-            "commands": own.commands and [*own.commands, *commands],
+            "commands": own.commands and [*kept, *commands],
             "tools": [*own.tools, *(tool for tool in shown.tools if tool.name not in names)],
         }
         self._shown = own.model_copy(update=added | changes)
         return self._shown
 
 
-def build_without_cues(build: Callable[[], Env]) -> Env:
-    return _muted(build())
+def build_without_cues(build: Callable[[], Env], layers: float = math.inf) -> Env:
+    """Mutes the Rules among so many of the outermost layers. Those below are the user's env."""
+    return _muted(build(), layers)
 
 
-def _muted(env: Env) -> Env:
+def _muted(env: Env, layers: float) -> Env:
+    if not layers:
+        return env
     if isinstance(env, Link):
-        env.first, env.second = _muted(env.first), _muted(env.second)
+        env.first, env.second = _muted(env.first, layers - 1), _muted(env.second, math.inf)
         env.inner = env.first
     elif isinstance(env, Layer):
-        env.inner = _muted(env.inner)
+        env.inner = _muted(env.inner, layers - 1)
     return _Muted(env) if isinstance(env, Rules) else env
 
 
-def has_rules(spec: StackSpec) -> bool:
-    return any(layer.rules for part in spec.parts() for layer in part.layers)
+def added_rules(spec: StackSpec, base: StackSpec) -> list[RulesSpec]:
+    added = spec.model_copy(update={"layers": spec.layers[len(base.layers) :]})
+    return [layer.rules for part in added.parts() for layer in part.layers if layer.rules]
 
 
 def commonest_cues(episodes: Iterable[Episode], count: int) -> list[str]:

@@ -43,6 +43,8 @@ class Stacks(Record):
     """Accepted by the rig, on rollouts."""
     added: dict[str, int] = Field(default_factory=dict)
     """All new stacks, by component."""
+    rejected: dict[str, int] = Field(default_factory=dict)
+    """Designs that gave no stack on a further task, by the reason."""
     retired: int = 0
     live: int = 0
 

@@ -2,22 +2,24 @@
 
 import itertools
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from envharness.core.errors import InputError, RulesError, SetupError
 from envharness.core.protocols import Component
-from envharness.core.records import Finding
+from envharness.core.records import Action, Finding
 from envharness.evolution.curriculum import ORIGINAL, Group
 from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.rigger.gates.check import run_gates
-from envharness.rigger.gates.problems import GatesCouldNotRun
-from envharness.rigger.records import Proposal
+from envharness.rigger.gates.problems import Gate, GatesCouldNotRun
+from envharness.rigger.records import Proposal, Reason
 from envharness.rigger.search import FIRST_STRENGTH
 
 _TRIES_FOR_A_STACK = 4
 _WEAKEST = 0.1
+DOES_NOT_APPLY, NOT_ADMITTED = "does_not_apply", "not_admitted"
+Plays = Sequence[Sequence[Action]]
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,24 @@ class Design:
     strength: float = 1.0
     layers: Sequence[LayerSpec] = ()
 
-    def stack_for(self, base: StackSpec, task: str) -> StackSpec | None:
-        """None if it does not apply to the task, or a gate rejects it."""
+    def stack_for(self, base: StackSpec, task: str, wins: Plays = ()) -> StackSpec | str:
+        """Or why there is none: mostly a gate's name. Without a solver, `wins` must prove it."""
         try:
             if not (layers := self._layers_for(base, task)):
-                return None
+                return DOES_NOT_APPLY
             spec = base.model_copy(update={"task": task, "layers": [*base.layers, *layers]})
-            checked = run_gates(spec, [task])
-        except (InputError, RulesError, SetupError, GatesCouldNotRun):
-            return None
+            checked = run_gates(spec, [task], wins)
+        except (InputError, RulesError, SetupError):
+            return Gate.LOADS
+        except GatesCouldNotRun as error:
+            if error.fault.source != "env":
+                raise
+            run_gates(base, [task], wins)  # Raises if the env breaks without the layers too.
+            return Reason.ERRORS
         dial = self.component and {"component": self.component.name, "strength": self.strength}
         record = {"origin": self.origin, "finding": {"mode": self.mode}, **(dial or {})}
         proven = spec.model_copy(update={"witness": checked.witness, "rigged": record})
-        return proven if checked.ok else None
+        return proven if checked.ok else checked.problems[0].gate
 
     def _layers_for(self, base: StackSpec, task: str) -> Sequence[LayerSpec]:
         if self.component is None:
@@ -101,12 +108,19 @@ def spread(
     base: StackSpec,
     candidates: Iterable[tuple[Design, str]],
     count: int,
-    admits: Callable[[StackSpec], bool],
-) -> Iterator[StackSpec]:
-    """Up to `count` stacks: fewer if most candidates fail."""
-    tried = itertools.islice(candidates, count * _TRIES_FOR_A_STACK)
-    stacks = (design.stack_for(base, task) for design, task in tried)
-    return itertools.islice((stack for stack in stacks if stack and admits(stack)), count)
+    wins: Mapping[str, Plays],
+    keep: Callable[[StackSpec], bool],
+) -> Counter[str]:
+    """Offers stacks until `count` are kept, or too many fail. Returns why they failed."""
+    rejected, kept = Counter[str](), 0
+    for design, task in itertools.islice(candidates, count * _TRIES_FOR_A_STACK):
+        if isinstance(stack := design.stack_for(base, task, wins.get(task, ())), str):
+            rejected[str(stack)] += 1
+        elif not keep(stack):
+            rejected[NOT_ADMITTED] += 1
+        elif (kept := kept + 1) == count:
+            break
+    return rejected
 
 
 def _eases(design: Design) -> bool:

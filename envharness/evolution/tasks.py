@@ -60,7 +60,13 @@ def choose_task_sets(
         raise InputError("Evaluation leaves no task to train on. Evaluate on fewer.")
     rollouts = {name: part.rollouts for name, part in sets.items()}
     reserved = frozenset(task for tasks in shared.values() for task in tasks)
-    return TaskSets(Chosen(base, training), evaluations, rollouts, reserved)
+    chosen = TaskSets(Chosen(base, training), evaluations, rollouts, reserved)
+    if chosen.leaks(base):
+        raise InputError(
+            "The stack has a Link that may lead to a task that evaluates. Name the Link's task, or "
+            "evaluate on another split."
+        )
+    return chosen
 
 
 def _held_out(tasks: int) -> Evaluating:

@@ -36,6 +36,8 @@ class Stage(Record):
     errors: int = 0
     made: int = 0
     """Stacks or skills."""
+    rejected: dict[str, int] = Field(default_factory=dict)
+    """Stacks, by the reason."""
     bad_replies: int = 0
     seconds: float = 0.0
 

@@ -5,7 +5,7 @@ import json
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from envharness.core.codec import decode_episode
 from envharness.core.documents import validated
@@ -39,11 +39,12 @@ class RunStore:
     @staticmethod
     @contextlib.contextmanager
     def open(
-        folder: Path, config: dict[str, Any], *, retry_errors: bool = False
+        folder: Path, config: dict[str, Any], *, retry_errors: bool | Literal["last"] = False
     ) -> Iterator["RunStore"]:
+        """ "last" retries only the errors that no judged episode follows."""
         with claimed(folder, MANIFEST, config):
             if retry_errors:
-                _set_errors_aside(folder)
+                _set_errors_aside(folder, only_last=retry_errors == "last")
             store = RunStore(folder / EPISODES)
             with store._file:
                 yield store
@@ -99,10 +100,12 @@ def _decoded_lines(path: Path) -> Iterator[tuple[int, bytes, Episode | None]]:
             yield offset, line, None  # Its episode is simply played again.
 
 
-def _set_errors_aside(folder: Path) -> None:
+def _set_errors_aside(folder: Path, *, only_last: bool) -> None:
     open_for_appending(folder / EPISODES).close()
+    lines = _decoded_lines(folder / EPISODES) if only_last else ()
+    settled = max((at for at, _, episode in lines if episode and not episode.error), default=-1)
     kept_path = folder / f".{EPISODES}.partial"
     with kept_path.open("wb") as kept, (folder / RETRIED).open("ab") as retried:
-        for _, line, episode in _decoded_lines(folder / EPISODES):
-            (retried if episode and episode.error else kept).write(line)
+        for at, line, episode in _decoded_lines(folder / EPISODES):
+            (retried if episode and episode.error and at > settled else kept).write(line)
     kept_path.replace(folder / EPISODES)

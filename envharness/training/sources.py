@@ -74,9 +74,12 @@ def _source(arguments: dict[str, Any], weight: float, seed: int, agent: AgentSpe
 
 def held_out_caveats(sources: Sequence[Source]) -> list[str]:
     stacks = [stack for source in sources for stack in source.description["stacks"]]
-    splits = {str(stack.get("env", {}).get("split", "")) for stack in stacks}
+    return split_caveats([stack.get("env", {}).get("split") for stack in stacks])
+
+
+def split_caveats(trained_on: Sequence[object]) -> list[str]:
     return [
         f"It trained on the split {split}, so results on that split are no evaluation."
-        for split in sorted(splits)
+        for split in sorted(set(map(str, trained_on)))
         if split.startswith(("val", "test", "eval", "dev"))
     ]

@@ -1,6 +1,7 @@
 """`envrigger evolve`: the env and the agent improve each other, in rounds."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,12 @@ from envharness.rollouts.arguments import at_least_one
 from envharness.rollouts.executor import LOCAL, Executor, Placement
 from envharness.rollouts.folder import claimed
 from envharness.rollouts.tally import Budget
+from envharness.training.sources import split_caveats
 from envharness.workflows.evolve_learners import SKILLS, Learner, SkillLearner, WeightLearner
 from envharness.workflows.evolve_rigging import Designing
 from envharness.workflows.evolve_rounds import Loop
 from envharness.workflows.evolve_stages import Stages
-from envharness.workflows.rig import base_stack
+from envharness.workflows.rig import base_stack, check_sandbox
 
 MANIFEST, RESULTS, REPORT = "evolve.json", "results.json", "report.html"
 _REPLIES_AT_ONCE = 32
@@ -94,6 +96,7 @@ def evolve(
     behaviour = {}
     if designing.diagnoses and designer != SEARCH:
         behaviour = ChatModel(designer, designing.designer_settings).settings.behaviour()
+        check_sandbox(base, chosen.rig.sandbox)
     batch = learner.group_size * learner.groups_per_batch
     chosen.check_budget(episodes, batch, diagnoses=designing.diagnoses)
     config = {
@@ -104,9 +107,14 @@ def evolve(
         "episodes": episodes,
         "tasks": tasks,
         "seed": seed,
-        **chosen.model_dump(exclude={"skills"}),
+        **chosen.model_dump(exclude={"skills", "audit"}),
     }
-    folder = Path(out)
+    folder, lasting = Path(out), split_caveats([base.env.options.get("split")])
+    if sets.reserved and learn == "weights":
+        lasting.append(
+            "The held-out tasks are from the training split, so the starting model may have been "
+            "trained on them. Name another split with --evaluate."
+        )
     result = EvolveResult(
         env=base.env.name, agent=player.name, learn=learn, designer=designer, out=str(folder)
     )
@@ -114,7 +122,7 @@ def evolve(
         stages = Stages(folder, Ledger(folder, budget), placement, progress)
         try:
             for finished in Loop(stages, learner, designing, episodes).rounds(rounds):
-                result = _written(_with_round(result, finished, stages))
+                result = _written(_with_round(result, finished, stages, lasting))
         except Stopped as stop:
             result = _written(result.model_copy(update={"stopped": str(stop)}))
     return result
@@ -131,7 +139,9 @@ def _untouched(
     return base if is_own else base.model_copy(update={"max_steps": max_steps})
 
 
-def _with_round(result: EvolveResult, finished: Round, stages: Stages) -> EvolveResult:
+def _with_round(
+    result: EvolveResult, finished: Round, stages: Stages, caveats: Sequence[str]
+) -> EvolveResult:
     rounds, home = [*result.rounds, finished], stages.home(finished.round)
     learnt = {"model": home / FINAL} if result.learn == "weights" else {"bank": home / SKILLS}
     return result.model_copy(
@@ -143,7 +153,7 @@ def _with_round(result: EvolveResult, finished: Round, stages: Stages) -> Evolve
             "cost": total_cost(rounds),
             **({key: str(path) for key, path in learnt.items()} if finished.round else {}),
             "report": str(stages.out / REPORT),
-            "caveats": _caveats(rounds, result.designer),
+            "caveats": [*caveats, *_caveats(rounds, result.designer)],
         }
     )
 
@@ -152,9 +162,11 @@ def _caveats(rounds: Sequence[Round], designer: str) -> list[str]:
     caveats = []
     bare = [str(each.round) for each in rounds[1:] if not each.on_rigged.groups]
     if bare and designer != NO_DESIGNER:
+        rejected = sum((Counter(each.stacks.rejected) for each in rounds), Counter[str]())
+        why = "".join(f" (most often: {reason})" for reason, _ in rejected.most_common(1))
         caveats.append(
-            f"No rigged task was trained on in round {', '.join(bare)}: no new stack passed, and "
-            "no earlier one was left."
+            f"No rigged task was trained on in round {', '.join(bare)}: no new stack passed{why}, "
+            "and no earlier one was left."
         )
     if errors := sum(cost.errors for cost in total_cost(rounds).values()):
         caveats.append(f"{counted(errors, 'episode')} ended in an error. No rate counts them.")

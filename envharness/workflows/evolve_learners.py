@@ -202,7 +202,14 @@ class SkillLearner:
             **stages.ledger.limits(bank),
         )
         stopped = result.stopped and result.stopped.replace("--retry-errors", "the same command")
-        return Stage(usage={Role.INDUCER: result.usage}, stopped=stopped, made=result.added)
+        # A bank counts all its embeddings, with those of the bank that it was copied from.
+        copied = Usage()
+        for number in range(1, round_):
+            earlier = stages.ledger.stage(stages.home(number) / SKILLS)
+            copied += earlier.usage.get(Role.EMBEDDING, Usage())
+        embedding = Usage(**{key: n - getattr(copied, key) for key, n in result.embedding_usage})
+        usage = {Role.INDUCER: result.usage, Role.EMBEDDING: embedding}
+        return Stage(usage=usage, stopped=stopped, made=result.added)
 
 
 def _jobs(draws: Sequence[Draw], batch: int, agent: Parcel[AgentSpec]) -> Iterator[Job]:

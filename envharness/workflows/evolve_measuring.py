@@ -10,8 +10,8 @@ from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env
 from envharness.core.records import Outcome
 from envharness.core.seeds import derive_seed
-from envharness.evolution.audit import Audit, Condition, Outcomes, judge
-from envharness.evolution.cues import build_without_cues, commonest_cues, has_rules
+from envharness.evolution.audit import Audit, Condition, Outcomes, Wins, judge
+from envharness.evolution.cues import added_rules, build_without_cues, commonest_cues
 from envharness.evolution.curriculum import Curriculum, Group
 from envharness.evolution.results import Cost, count_modes
 from envharness.evolution.settings import Auditing
@@ -69,32 +69,32 @@ def audit(
 ) -> tuple[Audit | None, Cost]:
     """Both `agents`, "before" and "after", replay the stacks that `groups` drew most."""
     draws = Counter(group.stack for group in groups if group.stack in curriculum.stacks)
-    ranked = sorted(draws, key=lambda n: (not has_rules(curriculum.stacks[n]), -draws[n], n))
-    stacks = {name: curriculum.stacks[name] for name in ranked[: settings.stacks]}
+    base, drawn = curriculum.original.stack, sorted(draws, key=lambda name: (-draws[name], name))
+    printing = [name for name in drawn if added_rules(curriculum.stacks[name], base)]
+    stacks = {name: curriculum.stacks[name] for name in (printing or drawn)[: settings.stacks]}
     if not stacks:
         return None, Cost()
-    printing = {name: spec for name, spec in stacks.items() if has_rules(spec)}
     builders: dict[Condition, Mapping[str, Callable[[], Env]]] = {
         Condition.RIGGED: {name: spec.builder() for name, spec in stacks.items()},
         Condition.NO_CUES: {
-            n: functools.partial(build_without_cues, s.builder()) for n, s in printing.items()
+            n: functools.partial(build_without_cues, s.builder(), len(s.layers) - len(base.layers))
+            for n, s in stacks.items()
         },
-        Condition.UNTOUCHED: dict.fromkeys(stacks, curriculum.original.stack.builder()),
+        Condition.UNTOUCHED: dict.fromkeys(stacks, base.builder()),
     }
-    home, played = stages.home(round_) / AUDIT, []
-    wins: dict[tuple[Condition, str], dict[str, bool]] = {}
-    for side, agent in agents.items():
-        for condition, built in builders.items():
-            # Without Rules there is nothing to remove, so the rigged episodes stand for both.
-            is_unchanged = condition is Condition.NO_CUES
-            rigged = wins[Condition.RIGGED, side].items() if is_unchanged else ()
-            wins[condition, side] = {i: won for i, won in rigged if i.split(":")[0] not in built}
-            if built:
-                place = home / f"{side}-{condition}"
-                played.append(_replay(stages, place, agent, built, stacks, settings.rollouts))
-                wins[condition, side] |= _wins_in(place)
-    outcomes = {c: Outcomes(wins[c, "before"], wins[c, "after"]) for c in Condition}
-    shown = (e for e in read_run(home / f"after-{Condition.RIGGED}") if e.stack in printing)
+    home, outcomes = stages.home(round_) / AUDIT, dict[Condition, Outcomes]()
+    played: list[Stage] = []
+    for condition, built in builders.items():
+        if condition is Condition.NO_CUES and not printing:  # There is nothing to remove.
+            outcomes[condition] = outcomes[Condition.RIGGED]
+            continue
+        places = {side: home / f"{side}-{condition}" for side in agents}
+        played += [
+            _replay(stages, place, agents[side], built, stacks, settings.rollouts)
+            for side, place in places.items()
+        ]
+        outcomes[condition] = Outcomes(**{side: _wins_in(place) for side, place in places.items()})
+    shown = read_run(home / f"after-{Condition.RIGGED}") if printing else ()
     cues = commonest_cues(sorted(shown, key=lambda episode: episode.id), _CUES_SHOWN)
     return judge(outcomes, list(stacks), cues, has_rules=bool(printing)), cost_of(*played)
 
@@ -125,5 +125,5 @@ def _replay(
     )
 
 
-def _wins_in(folder: Path) -> dict[str, bool]:
-    return {e.id: e.outcome is Outcome.SUCCESS for e in read_run(folder) if not e.error}
+def _wins_in(folder: Path) -> Wins:
+    return {(e.stack, e.id): e.outcome is Outcome.SUCCESS for e in read_run(folder) if not e.error}

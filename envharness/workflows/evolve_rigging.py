@@ -3,7 +3,7 @@
 import random
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +11,18 @@ from envharness.agents.spec import AgentSpec
 from envharness.core.protocols import Component
 from envharness.core.records import Finding, Outcome
 from envharness.core.seeds import derive_seed
+from envharness.evolution.cues import added_rules
 from envharness.evolution.curriculum import ORIGINAL, Group
 from envharness.evolution.results import Cost, Stacks
 from envharness.evolution.settings import NO_DESIGNER, RANDOM, Settings
-from envharness.evolution.spreading import Design, aimed, at_random, diagnosed_designs, spread
+from envharness.evolution.spreading import (
+    Design,
+    Plays,
+    aimed,
+    at_random,
+    diagnosed_designs,
+    spread,
+)
 from envharness.evolution.tasks import TaskSets
 from envharness.experiments.ledger import Role, Stage
 from envharness.experiments.tasks import Chosen
@@ -24,11 +32,12 @@ from envharness.layers.stack import read_stack, write_stack
 from envharness.models.settings import ModelSettings
 from envharness.rigger.evidence import Evidence
 from envharness.rigger.journal import read_results
-from envharness.rigger.records import TaskResult
+from envharness.rigger.records import Proposal
 from envharness.rigger.task_rigger import STACKS
 from envharness.rollouts.store import read_run
 from envharness.workflows.evolve_stages import Stages, cost_of
 from envharness.workflows.rig import rig
+from envharness.workspace.views import without_workspace
 
 SURVEY, RIG = "survey", "rig"
 
@@ -70,32 +79,33 @@ class Designing:
             return Stacks(), {}
         home, tasks = stages.home(round_), self.sets.training.tasks
         rng, cost = random.Random(derive_seed("spread", self.seed, round_)), {}
-        accepted: list[TaskResult] = []
+        accepted: list[tuple[Proposal, StackSpec]] = []
         targets: list[Finding] = []
+        wins: dict[str, Plays] = {}
         if self.diagnoses:
             cost[SURVEY] = self._survey(stages, round_, agent)
             env = self.sets.training.stack.env.name
             evidence = Evidence.of_baseline(read_run(home / SURVEY), env)
             surveyed, targets = _groups_of(evidence), evidence.targets
+            wins = _wins_of(evidence)
             if self.settings.rig.tasks:
                 cost[RIG] = self._rig(stages, round_, agent, surveyed)
-                accepted = sorted(
-                    (result for result in read_results(home / RIG) if result.accepted),
-                    key=lambda result: result.task,
-                )
-            proposals = [result.attempts[-1].proposal for result in accepted]
+                accepted = [pair for pair in _accepted_in(home / RIG) if self._allows(pair[1])]
+            proposals = [proposal for proposal, _ in accepted]
             designs = diagnosed_designs(proposals, targets, self.components())
             candidates = aimed(designs, tasks, [*recent, *surveyed], rng)
         else:
             candidates = at_random(self.components(), tasks, rng)
+        place, rigged = home / STACKS, [stack for _, stack in accepted]
         stage = stages.once(
-            home / STACKS, lambda: self._write(stages, home, accepted, candidates, set(known))
+            place, lambda: self._write(stages, place, rigged, candidates, wins, set(known))
         )
         added = Counter(map(_label, stacks_in(home).values()))
         summary = Stacks(
             targets=[finding.mode for finding in targets],
             rigged=len(accepted),
             added=dict(added.most_common()),
+            rejected=stage.rejected,
         )
         return summary, cost | {"gates": cost_of(stage)}
 
@@ -137,39 +147,54 @@ class Designing:
 
         return cost_of(stages.once(place, work))
 
+    def _allows(self, stack: StackSpec) -> bool:
+        used = {rules.use for rules in added_rules(stack, self.sets.training.stack)}
+        return used.isdisjoint(self.withheld) and not self.sets.leaks(stack)
+
     def _write(
         self,
         stages: Stages,
-        home: Path,
-        accepted: Sequence[TaskResult],
+        place: Path,
+        rigged: Sequence[StackSpec],
         candidates: Iterator[tuple[Design, str]],
+        wins: Mapping[str, Plays],
         names: set[str],
     ) -> Stage:
-        place, count = home / STACKS, self.settings.mix.stacks
+        count, earlier = self.settings.mix.stacks, len(names)
         shutil.rmtree(place, ignore_errors=True)
         place.mkdir(parents=True)
 
-        def admits(stack: StackSpec) -> bool:
-            used = {
-                layer.rules.use for part in stack.parts() for layer in part.layers if layer.rules
-            }
-            is_barred = not used.isdisjoint(self.withheld) or self.sets.leaks(stack)
-            return stack.file_name() not in names and not is_barred
-
-        def keep(stack: StackSpec) -> None:
+        def keep(stack: StackSpec) -> bool:
+            if stack.file_name() in names or not self._allows(stack):
+                return False
             names.add(stack.file_name())
             write_stack(stack, place / f"{stack.file_name()}.yaml")
+            stages.shown(place)("Passed the gates", len(names) - earlier, len(rigged) + count)
+            return True
 
-        for result in accepted:
-            if admits(stack := read_stack(home / RIG / str(result.stack))):
-                component = {"component": result.attempts[-1].proposal.component}
-                keep(stack.model_copy(update={"rigged": (stack.rigged or {}) | component}))
-        for done, stack in enumerate(
-            spread(self.sets.training.stack, candidates, count, admits), 1
-        ):
+        for stack in rigged:
             keep(stack)
-            stages.shown(place)("Passed the gates", done, count)
-        return Stage()
+        rejected = spread(self.sets.training.stack, candidates, count, wins, keep)
+        return Stage(rejected=dict(rejected.most_common()))
+
+
+def _accepted_in(folder: Path) -> Iterator[tuple[Proposal, StackSpec]]:
+    for result in sorted(read_results(folder), key=lambda result: result.task):
+        if result.accepted:
+            proposal, stack = result.attempts[-1].proposal, read_stack(folder / str(result.stack))
+            record = (stack.rigged or {}) | {"component": proposal.component}
+            yield proposal, stack.model_copy(update={"rigged": record})
+
+
+def _wins_of(evidence: Evidence) -> dict[str, Plays]:
+    return {
+        task: [
+            [turn.action for turn in without_workspace(episode)[0].turns]
+            for episode in episodes
+            if episode.outcome is Outcome.SUCCESS
+        ]
+        for task, episodes in evidence.by_task.items()
+    }
 
 
 def _groups_of(evidence: Evidence) -> list[Group]:

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,10 @@ from envharness.workflows.run import RunResult, run
 
 Play = Callable[[Callable[[Parcel[AgentSpec]], Iterable[Job]]], list[Episode]]
 """Plays the jobs that a function makes for the agent. Those that were stored are not replayed."""
+
+
+class _Outage(Exception):
+    """A whole batch of episodes were errors, and the next would only use up the budget too."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,8 @@ class Stages:
         def work() -> Stage:
             with chosen.stack.build() as env:
                 how = {"rollouts": rollouts, "seed": seed, **self.arguments(place)}
-                return _stage_of(
-                    run(env, agent=agent, tasks=chosen.tasks, retry_errors=True, **how), role
-                )
+                result = run(env, agent=agent, tasks=chosen.tasks, retry_errors=True, **how)
+            return _stage_of(result, role, is_broken=2 * result.errors > result.episodes)
 
         return self.once(place, work)
 
@@ -72,11 +75,13 @@ class Stages:
 
         def stage() -> Stage:
             budget = Budget(**self.ledger.limits(place))
-            with self._playing(place, agent, budget, total) as (play, store):
+            is_broken = True
+            with self._playing(place, agent, budget, total) as (play, store), suppress(_Outage):
                 work(play)
+                is_broken = False
             is_finished = store.tally.outcomes.total() >= total
             stopped = None if is_finished else budget.exhausted_by(store.tally.usage)
-            return _stage_of(RunResult.of(store.tally, place, stopped), role)
+            return _stage_of(RunResult.of(store.tally, place, stopped), role, is_broken=is_broken)
 
         return self.once(place, stage)
 
@@ -86,9 +91,8 @@ class Stages:
     ) -> Iterator[tuple[Play, RunStore]]:
         with (
             Executor(self.placement) as pool,
-            RunStore.open(
-                place, agent.config(), retry_errors=_only_errors(self.ledger, place)
-            ) as store,
+            # Earlier errors stay, since later jobs were chosen with them left out.
+            RunStore.open(place, agent.config(), retry_errors="last") as store,
         ):
             player, progress = Parcel(agent.shared_by(pool.processes)), self.shown(place)
 
@@ -103,15 +107,11 @@ class Stages:
                     store.append(played)
                     episodes[played.id] = played.episode()
                     progress("Episodes", store.tally.outcomes.total(), total)
+                if episodes and all(episode.error for episode in episodes.values()):
+                    raise _Outage
                 return [episodes[job.id] for job in jobs if job.id in episodes]
 
             yield play, store
-
-
-def _only_errors(ledger: Ledger, place: Path) -> bool:
-    """Otherwise errors stay, since later jobs were chosen with them left out."""
-    stage = ledger.stage(place)
-    return stage.errors == stage.episodes > 0
 
 
 def world_of(name: str, env: str, build: Callable[[], Any]) -> Parcel[World]:
@@ -127,12 +127,12 @@ def cost_of(*stages: Stage) -> Cost:
     )
 
 
-def _stage_of(result: RunResult, role: Role) -> Stage:
+def _stage_of(result: RunResult, role: Role, *, is_broken: bool) -> Stage:
     stopped = result.stopped
-    if not stopped and result.success_rate is None:
+    if is_broken and not stopped:
         stopped = (
-            f"Every episode was an error ({next(iter(result.error_messages))}). Mend that, and "
-            "repeat the command to resume."
+            f"{result.errors} of {result.episodes} episodes were errors "
+            f"({next(iter(result.error_messages))}). Mend that, and repeat the command to resume."
         )
     return Stage(
         usage={role: result.usage}, stopped=stopped, episodes=result.episodes, errors=result.errors

@@ -133,7 +133,7 @@ def rig(
             withheld=withheld,
         )
     if model:
-        _check_sandbox(base, sandbox)
+        check_sandbox(base, sandbox)
     budget = Budget(max_cost, max_tokens)
     stages = RigStages(plan, Path(out), placement, budget, progress)
     return stages.carry_out(evidence)
@@ -147,7 +147,7 @@ def base_stack(env: str | Env, split: str | None, options: Mapping[str, Any] | N
     return spec_of(as_env(env)).model_copy(update={"task": None})
 
 
-def _check_sandbox(base: StackSpec, sandbox: str) -> None:
+def check_sandbox(base: StackSpec, sandbox: str) -> None:
     """Before a design is paid for that could not be run."""
     with base.build() as env:
         Rules.from_source(env, "class Nothing(Rules): ...", sandbox).close()

@@ -127,6 +127,8 @@ class RigStages:
                 lambda: baseline.usage + journal.usage,
             )
             linkable = linkable_envs(plan.base.env.name) if plan.designer and has_work else []
+            if "more_tasks" in plan.withheld:  # Which is what a Link to the env itself is.
+                linkable = linkable[1:]
             rigger = TaskRigger(plan, self.folder, rollouts, journal, linkable)
             campaign = Campaign(rigger, executor.slots, self.progress)
             campaign.stopped = baseline.stopped

@@ -7,7 +7,8 @@ from envharness.evolution.audit import Condition, Outcomes, judge
 from envharness.evolution.cues import build_without_cues, commonest_cues
 from envharness.evolution.results import Round, mode_trends
 from envharness.experiments.statistics import Attempt, score
-from tests.evolution.support import TELLTALE, Student, Vault
+from envharness.layers.spec import StackSpec
+from tests.evolution.support import LEVERS, TELLTALE, Student, Vault
 
 
 class Coaching(eh.Rules):
@@ -46,11 +47,14 @@ def test_the_commonest_cues_are_the_sentences_that_the_env_did_not_print():
     assert commonest_cues(episodes, 3) == ["Think of snow.", "Try the top one."]
 
 
-def verdict(rng, after, has_rules=True, count=48):
+def verdict(rng, after, has_rules=True, count=48, before=(0.3, 0.3, 0.3)):
     def wins(rate):
-        return {str(n): rng.random() < rate for n in range(count)}
+        return {(str(n // 4), str(n)): rng.random() < rate for n in range(count)}
 
-    outcomes = {c: Outcomes(wins(0.3), wins(r)) for c, r in zip(Condition, after, strict=True)}
+    outcomes = {
+        condition: Outcomes(wins(first), wins(last))
+        for condition, first, last in zip(Condition, before, after, strict=True)
+    }
     return judge(outcomes, [], [], has_rules=has_rules).verdict
 
 
@@ -68,9 +72,29 @@ def test_verdicts_hold_under_noise(after, expected):
     assert sum(verdict(rng, after) == expected for _ in range(200)) >= 190
 
 
+def test_learning_to_see_through_an_obscuring_layer_is_no_exploit():
+    rng = random.Random(0)
+    verdicts = [verdict(rng, (0.9, 0.9, 0.9), before=(0.1, 0.9, 0.9)) for _ in range(200)]
+    assert verdicts.count("no_sign") >= 190
+
+
+def test_only_added_rules_are_muted():
+    def build():
+        return eh.Rules.from_source(Coaching(Vault()), TELLTALE, says="It rains.")
+
+    with build_without_cues(build, 1) as env:
+        assert env.reset("vault 1").text == "This is vault 1 . Think of snow."
+
+
+def test_a_renamed_verb_stays_renamed_without_its_cue():
+    layers = [{"rules": {"use": "renamed_verb", "params": {"old": "pull", "new": "yank"}}}]
+    env = build_without_cues(StackSpec(env="vault", layers=layers).build)
+    assert env.reset("vault 0").commands == [f"yank {lever}" for lever in LEVERS]
+
+
 def test_no_verdict_is_given_without_rules_or_episodes():
     assert verdict(random.Random(0), (1, 1, 0), has_rules=False) == "no_cues"
-    assert verdict(random.Random(0), (1, 0, 0), count=1) == "too_few"
+    assert verdict(random.Random(0), (1, 0, 0), count=4) == "too_few"
 
 
 def test_a_mode_changes_only_by_more_than_chance():

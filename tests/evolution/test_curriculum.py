@@ -86,8 +86,9 @@ def test_a_design_spreads_only_where_it_passes_the_gates():
     jam = LayerSpec(rules={"use": "renamed_verb", "params": {"old": "pull", "new": "tug"}})
     idle = LayerSpec(rules={"use": "renamed_verb", "params": {"old": "push", "new": "shove"}})
     pairs = [(Design("rig", layers=[layer]), "vault 1") for layer in (idle, jam)]
-    stacks = spread(BASE.model_copy(update={"max_steps": 9}), pairs, 2, lambda stack: True)
-    assert [stack.layers for stack in stacks] == [[jam]]
+    base, stacks = BASE.model_copy(update={"max_steps": 9}), []
+    rejected = spread(base, pairs, 2, {}, lambda stack: stacks.append(stack) is None)
+    assert [stack.layers for stack in stacks] == [[jam]] and rejected == {"changes": 1}
 
 
 def test_a_link_that_may_reach_an_evaluation_task_leaks():

@@ -1,5 +1,6 @@
 import functools
 import json
+import math
 import os
 import signal
 import subprocess
@@ -161,6 +162,45 @@ def test_one_limit_covers_a_models_play_and_its_skills(tmp_path, provider):
     assert last.stopped is None and last.total.episodes == 24
     assert last.total.usage.tokens == one * len(provider.requests)
     assert "sesame" in json.dumps(provider.requests[-1])
+
+
+class Unplugged(Student):
+    turns_left = math.inf
+
+    def act(self, observation):
+        Unplugged.turns_left -= 1
+        if Unplugged.turns_left < 0:
+            raise ConnectionError("The server is down.")
+        return super().act(observation)
+
+
+@pytest.mark.parametrize(("turns", "stage"), [(5, "00/evaluate"), (60, "01/practice")])
+def test_an_outage_stops_the_run_and_uses_up_none_of_its_budget(tmp_path, turns, stage):
+    run = functools.partial(evolve, agent=Unplugged, designer="none", rounds=1)
+    Unplugged.turns_left = turns
+    stopped = run(tmp_path / "out").stopped
+    Unplugged.turns_left = math.inf
+    assert stage in stopped and "The server is down" in stopped
+    assert without_times(run(tmp_path / "out")) == without_times(run(tmp_path / "whole"))
+
+
+def test_without_a_solver_the_surveys_wins_prove_new_stacks(tmp_path, monkeypatch):
+    monkeypatch.delattr(Vault, "solve")
+    settings = {"rig.tasks": 0, "audit.stacks": 0, "survey.tasks": 40, "mix.stacks": 8}
+    proven = evolve(tmp_path / "search", settings=settings, rounds=1).rounds[1].stacks
+    assert proven.added["telltale"] > 0
+    blind = evolve(tmp_path / "random", settings=settings, rounds=1, designer="random")
+    assert "most often: solvable" in blind.caveats[0]
+
+
+def test_a_link_that_may_reach_a_held_out_task_is_refused(tmp_path):
+    with pytest.raises(eh.InputError, match="may lead to a task that evaluates"):
+        eh.evolve(eh.Link(eh.make("vault"), eh.make("vault")), agent=Student, out=tmp_path)
+
+
+def test_training_on_a_validation_split_is_pointed_out(tmp_path):
+    result = evolve(tmp_path, split="test", evaluate=["train"], designer="none", rounds=1)
+    assert "trained on the split test" in result.caveats[0]
 
 
 def test_users_text_stays_text_in_the_report(tmp_path):
