@@ -15,6 +15,9 @@ ORIGINAL = ""
 _RECENT = 16
 """A stack is judged on this many of its latest episodes, since the policy changes."""
 _LEAST_TO_RETIRE = 8
+_KIN_COUNT_AS = 4
+"""The record of a stack's component weighs as much as this many of its own episodes."""
+_RECENT_GROUPS = 32
 
 
 class Group(NamedTuple):
@@ -38,6 +41,15 @@ def chance_of_mixed(outcomes: Sequence[bool], size: int) -> float:
     return 1 - all_alike(sum(outcomes)) - all_alike(len(outcomes) - sum(outcomes))
 
 
+def _share_mixed(groups: Sequence[Group]) -> float:
+    recent = groups[-_RECENT_GROUPS:]
+    return (sum(group.is_mixed for group in recent) + 1) / (len(recent) + 2)
+
+
+def component_of(stack: StackSpec) -> str:
+    return str((stack.rigged or {}).get("component") or "written by a model")
+
+
 @dataclass(frozen=True)
 class Curriculum:
     """It follows from the groups played so far, so a resumed run draws the same."""
@@ -50,21 +62,29 @@ class Curriculum:
 
     def live(self, groups: Iterable[Group]) -> dict[str, float]:
         """Each stack that is not mastered, with its chance of a mixed group."""
-        outcomes = defaultdict[str, list[bool]](list)
+        outcomes, by_component = defaultdict[str, list[bool]](list), defaultdict(list)
         for group in groups:
-            outcomes[group.stack] += group.outcomes
-        recent = {name: outcomes[name][-_RECENT:] for name in self.stacks}
-        return {
-            name: chance_of_mixed(seen, self.group_size)
-            for name, seen in recent.items()
-            if len(seen) < _LEAST_TO_RETIRE or sum(seen) < self.mixing.mastered * len(seen)
-        }
+            if stack := self.stacks.get(group.stack):
+                outcomes[group.stack] += group.outcomes
+                by_component[component_of(stack)].append(group)
+        chances = {}
+        for name, stack in self.stacks.items():
+            seen = outcomes[name][-_RECENT:]
+            if len(seen) < _LEAST_TO_RETIRE or sum(seen) < self.mixing.mastered * len(seen):
+                # Most stacks are drawn only a few times, so their kin must speak for them at first.
+                trust = len(seen) / (len(seen) + _KIN_COUNT_AS)
+                own, kin = chance_of_mixed(seen, self.group_size), by_component[component_of(stack)]
+                chances[name] = trust * own + (1 - trust) * _share_mixed(kin)
+        return chances
 
     def lanes(self, groups: Iterable[Group]) -> list[Lane]:
+        groups = list(groups)
         chances, base = self.live(groups), self.original.stack
         total = sum(chances.values())
+        # Original tasks that still teach are the best practice, so only the rest is replaced.
+        idle = 1 - _share_mixed([group for group in groups if group.stack == ORIGINAL])
         # No stack is drawn more than once a batch on average, lest a few be learnt by heart.
-        share = min(self.mixing.share, total / self.groups_per_batch)
+        share = min(self.mixing.share, idle, total / self.groups_per_batch)
         rigged = [
             Lane(name, base.env.name, spec.builder(), [spec.task or ""], share * chance / total)
             for name, chance in chances.items()

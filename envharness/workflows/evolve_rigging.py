@@ -12,7 +12,7 @@ from envharness.core.protocols import Component
 from envharness.core.records import Finding, Outcome
 from envharness.core.seeds import derive_seed
 from envharness.evolution.cues import added_rules
-from envharness.evolution.curriculum import ORIGINAL, Group
+from envharness.evolution.curriculum import ORIGINAL, Group, component_of
 from envharness.evolution.results import Cost, Stacks
 from envharness.evolution.settings import NO_DESIGNER, RANDOM, Settings
 from envharness.evolution.spreading import (
@@ -72,9 +72,9 @@ class Designing:
         round_: int,
         agent: AgentSpec,
         known: Collection[str],
-        recent: Sequence[Group],
+        history: Sequence[Group],
     ) -> tuple[Stacks, dict[str, Cost]]:
-        """`known` are the earlier stacks' names, and `recent` the last round's groups."""
+        """`known` are the earlier stacks' names, and `history` the groups learnt from."""
         if self.designer == NO_DESIGNER:
             return Stacks(), {}
         home, tasks = stages.home(round_), self.sets.training.tasks
@@ -93,14 +93,14 @@ class Designing:
                 accepted = [pair for pair in _accepted_in(home / RIG) if self._allows(pair[1])]
             proposals = [proposal for proposal, _ in accepted]
             designs = diagnosed_designs(proposals, targets, self.components())
-            candidates = aimed(designs, tasks, [*recent, *surveyed], rng)
+            candidates = aimed(designs, tasks, [*history, *surveyed], rng)
         else:
             candidates = at_random(self.components(), tasks, rng)
         place, rigged = home / STACKS, [stack for _, stack in accepted]
         stage = stages.once(
             place, lambda: self._write(stages, place, rigged, candidates, wins, set(known))
         )
-        added = Counter(map(_label, stacks_in(home).values()))
+        added = Counter(map(component_of, stacks_in(home).values()))
         summary = Stacks(
             targets=[finding.mode for finding in targets],
             rigged=len(accepted),
@@ -215,7 +215,3 @@ def _worth_rigging(surveyed: Sequence[Group]) -> list[str]:
         for number, group in enumerate(sorted(groups, key=lambda g: derive_seed("order", g.task)))
     }
     return sorted(places, key=places.__getitem__)
-
-
-def _label(stack: StackSpec) -> str:
-    return str((stack.rigged or {}).get("component") or "written by a model")

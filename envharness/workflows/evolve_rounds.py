@@ -54,10 +54,9 @@ class Loop:
         stacks: dict[str, StackSpec] = {}
         for earlier in range(1, number):
             stacks |= stacks_in(stages.home(earlier))
-        history = learner.batches(stages, last.round)[: last.batches]
-        recent = _flat(history[done[-2].batches if number > 1 else 0 :])
+        history = _flat(learner.batches(stages, last.round)[: last.batches])
         explorer = learner.agent(stages, last.round, explores=True)
-        added, cost = self.designing.add_stacks(stages, number, explorer, stacks, recent)
+        added, cost = self.designing.add_stacks(stages, number, explorer, stacks, history)
 
         stacks |= stacks_in(stages.home(number))
         sizes = learner.group_size, learner.groups_per_batch
@@ -67,8 +66,8 @@ class Loop:
         batches = range(last.batches, last.batches + max(1, left // (sizes[0] * sizes[1])))
         cost["learn"] = learner.learn(stages, number, batches, curriculum)
         groups = _flat(learner.batches(stages, number)[batches.start : batches.stop])
-        live = len(curriculum.live([*_flat(history), *groups]))
-        retired = len(curriculum.live(_flat(history))) - live
+        live = len(curriculum.live([*history, *groups]))
+        retired = len(curriculum.live(history)) - live
 
         agent = learner.agent(stages, number, explores=False)
         measured, cost[EVALUATE] = evaluate(stages, number, agent, self.designing.sets)

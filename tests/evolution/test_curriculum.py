@@ -21,7 +21,9 @@ WON, LOST, MIXED = [True] * 4, [False] * 4, [True, False] * 2
 
 
 def curriculum(names, groups_per_batch=2):
-    stacks = {name: BASE.model_copy(update={"task": "vault 1"}) for name in names}
+    """A name's last word is its component."""
+    records = {name: {"component": name.split()[-1]} for name in names}
+    stacks = {n: BASE.model_copy(update={"task": "vault 1", "rigged": records[n]}) for n in names}
     return Curriculum(Chosen(BASE, Vault().tasks()), stacks, Mixing(stacks=0), 4, groups_per_batch)
 
 
@@ -46,6 +48,19 @@ def test_mastered_stacks_retire_and_mixed_ones_are_favoured():
     weights = {lane.name: lane.weight for lane in mix.lanes(history)}
     assert sorted(weights, key=weights.get) == ["hopeless", "lucky", "new", "mixed", ""]
     assert weights[""] == 0.5
+
+
+def test_a_new_stack_is_judged_by_the_record_of_its_component():
+    mix = curriculum(["old a", "new a", "old b", "new b"])
+    chances = mix.live(groups(**{"old a": [MIXED] * 6, "old b": [LOST] * 6}))
+    assert (chances["new a"], chances["new b"]) == (7 / 8, 1 / 8)
+
+
+def test_rigged_tasks_only_replace_original_groups_that_teach_nothing():
+    mix = curriculum("abcd")
+    teaching, mastered = groups(**{"": [MIXED] * 7 + [WON]}), groups(**{"": [WON] * 8})
+    assert mix.lanes(teaching)[0].weight == pytest.approx(0.8)
+    assert mix.lanes(mastered)[0].weight == 0.5
 
 
 @given(st.lists(st.lists(st.booleans(), max_size=20), max_size=12), st.integers(1, 16))
