@@ -1,15 +1,13 @@
 """Whether a policy's gains on rigged tasks rest on cues that only a layer prints."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
-from statistics import fmean
 from typing import NamedTuple
 
 from pydantic import Field
 
 from envharness.core.records import Record
-from envharness.experiments.statistics import Measure, mean_with_interval
+from envharness.experiments.statistics import Measure, mean_with_interval, task_means
 
 Wins = Mapping[tuple[str, str], bool]
 """By stack and episode, without errors."""
@@ -71,10 +69,7 @@ def judge(
     keys = sorted(set.intersection(*(set(side) for pair in outcomes.values() for side in pair)))
 
     def by_stack(first: Wins, second: Wins) -> list[float]:
-        gaps = defaultdict(list)
-        for key in keys:
-            gaps[key[0]].append(first[key] - second[key])
-        return [fmean(each) for each in gaps.values()]
+        return task_means((key[0], first[key] - second[key]) for key in keys)
 
     gains = {condition: by_stack(pair.after, pair.before) for condition, pair in outcomes.items()}
     rigged, no_cues = gains[Condition.RIGGED], gains[Condition.NO_CUES]

@@ -78,7 +78,7 @@ def t_95(freedom: int) -> float:
     return sum(term / freedom**power for power, term in enumerate(terms))
 
 
-def _task_means(values: Iterable[tuple[str, float]]) -> list[float]:
+def task_means(values: Iterable[tuple[str, float]]) -> list[float]:
     by_task = defaultdict(list)
     for task, value in values:
         by_task[task].append(value)
@@ -122,7 +122,7 @@ def score(attempts: Attempts, seeds: Sequence[int]) -> Scores:
         errors=len(attempts) - len(judged),
         success=Measure(value=rate, interval=None if rate is None else wilson(rate * tasks, tasks)),
         success_by_seed=[_mean([bool(a.won) for a in group]) for group in by_seed],
-        steps=mean_with_interval(_task_means((task, a.steps) for (task, _), a in judged.items())),
+        steps=mean_with_interval(task_means((task, a.steps) for (task, _), a in judged.items())),
         steps_by_seed=[_mean([a.steps for a in group]) for group in by_seed],
     )
 
@@ -131,9 +131,9 @@ def compare(arm: Attempts, other: Attempts, seeds: Sequence[int]) -> Difference:
     pairs = [(*key, arm[key], other[key]) for key in sorted(arm.keys() & other.keys())]
     whole = [(task, seed, a, b) for task, seed, a, b in pairs if None not in (a.won, b.won)]
     gains = [(task, seed, bool(a.won) - bool(b.won)) for task, seed, a, b in whole]
-    success = _rate_difference(_task_means((task, gain) for task, _, gain in gains))
-    least = _task_means((t, (a.won is True) - (b.won is not False)) for t, _, a, b in pairs)
-    most = _task_means((t, (a.won is not False) - (b.won is True)) for t, _, a, b in pairs)
+    success = _rate_difference(task_means((task, gain) for task, _, gain in gains))
+    least = task_means((t, (a.won is True) - (b.won is not False)) for t, _, a, b in pairs)
+    most = task_means((t, (a.won is not False) - (b.won is True)) for t, _, a, b in pairs)
     measures = success, _rate_difference(least), _rate_difference(most)
     ends = [end for measure in measures for end in measure.interval or ()]
     low, high = min(ends), max(ends)
@@ -144,6 +144,6 @@ def compare(arm: Attempts, other: Attempts, seeds: Sequence[int]) -> Difference:
         success=success,
         success_by_seed=[_mean([gain for _, s, gain in gains if s == seed]) for seed in seeds],
         whatever_the_errors=(low, high),
-        steps=mean_with_interval(_task_means((t, a.steps - b.steps) for t, _, a, b in whole)),
+        steps=mean_with_interval(task_means((t, a.steps - b.steps) for t, _, a, b in whole)),
         verdict=Verdict.BETTER if low > 0 else Verdict.WORSE if high < 0 else Verdict.UNCLEAR,
     )
