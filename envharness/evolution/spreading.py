@@ -11,8 +11,8 @@ from envharness.core.protocols import Component
 from envharness.core.records import Action, Finding
 from envharness.evolution.curriculum import ORIGINAL, Group
 from envharness.layers.spec import LayerSpec, StackSpec
-from envharness.rigger.gates.check import run_gates
-from envharness.rigger.gates.problems import Gate, GatesCouldNotRun
+from envharness.rigger.gates.check import run_gates_on_design
+from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv
 from envharness.rigger.records import Proposal, Reason
 from envharness.rigger.search import FIRST_STRENGTH
 
@@ -38,13 +38,10 @@ class Design:
             if not (layers := self._layers_for(base, task)):
                 return DOES_NOT_APPLY
             spec = base.model_copy(update={"task": task, "layers": [*base.layers, *layers]})
-            checked = run_gates(spec, [task], wins)
+            checked = run_gates_on_design(spec, base, task, wins)
         except (InputError, RulesError, SetupError):
             return Gate.LOADS
-        except GatesCouldNotRun as error:
-            if error.fault.source != "env":
-                raise
-            run_gates(base, [task], wins)  # Raises if the env breaks without the layers too.
+        except LayersBreakTheEnv:
             return Reason.ERRORS
         dial = self.component and {"component": self.component.name, "strength": self.strength}
         record = {"origin": self.origin, "finding": {"mode": self.mode}, **(dial or {})}

@@ -8,8 +8,8 @@ from envharness.core.errors import EnvHarnessError, InputError
 from envharness.core.records import Episode, Outcome
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
-from envharness.rigger.gates.check import run_gates
-from envharness.rigger.gates.problems import Gate, GatesCouldNotRun, Rejected
+from envharness.rigger.gates.check import run_gates_on_design
+from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv, Rejected
 from envharness.rigger.gates.variants import without_rules
 from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
 from envharness.rigger.objectives import Verdict
@@ -17,7 +17,7 @@ from envharness.rigger.records import Attempt, Brief, Proposal, Rate, Reason
 from envharness.rigger.rollouts import Rollouts
 from envharness.rigger.targeting import Aim, check_aim
 from envharness.rollouts.jobs import Parcel, World
-from envharness.workspace.views import without_workspace
+from envharness.workspace.views import stack_actions
 
 _LOST_SEEDS_CHECKED = 5
 _ERRORS_TOLERATED = 8
@@ -77,15 +77,12 @@ class Trial:
             raise _Rejection(Reason.BAD_REPLY, self._proposal.rationale)
         own = self._brief.own_baseline
         wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
-        known = [[turn.action for turn in without_workspace(e)[0].turns] for e in wins_first]
+        known = [stack_actions(episode) for episode in wins_first]
         try:
-            result = run_gates(self.spec, [self._brief.task], known)
+            result = run_gates_on_design(self.spec, self._plain, self._brief.task, known)
         except InputError as error:  # Such as a Link to an env whose data is missing.
             raise _Rejection(Gate.LOADS, str(error)) from None
-        except GatesCouldNotRun as error:
-            if error.fault.source != "env":
-                raise
-            run_gates(self._plain, [self._brief.task], known)  # Raises if the env breaks anyway.
+        except LayersBreakTheEnv as error:
             raise _Rejection(Reason.ERRORS, str(error)) from None
         self.witness, problems = result.witness, result.problems
         if result.solvable == "not_proven" and not self._has_solver():

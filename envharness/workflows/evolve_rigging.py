@@ -37,7 +37,7 @@ from envharness.rigger.task_rigger import STACKS
 from envharness.rollouts.store import read_run
 from envharness.workflows.evolve_stages import Stages, cost_of
 from envharness.workflows.rig import rig
-from envharness.workspace.views import without_workspace
+from envharness.workspace.views import stack_actions
 
 SURVEY, RIG = "survey", "rig"
 
@@ -188,11 +188,7 @@ def _accepted_in(folder: Path) -> Iterator[tuple[Proposal, StackSpec]]:
 
 def _wins_of(evidence: Evidence) -> dict[str, Plays]:
     return {
-        task: [
-            [turn.action for turn in without_workspace(episode)[0].turns]
-            for episode in episodes
-            if episode.outcome is Outcome.SUCCESS
-        ]
+        task: [stack_actions(episode) for episode in episodes if episode.outcome is Outcome.SUCCESS]
         for task, episodes in evidence.by_task.items()
     }
 

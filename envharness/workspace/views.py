@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from envharness.core.records import Episode, Intervention, Observation, Turn, WorkspaceView
+from envharness.core.records import Action, Episode, Intervention, Observation, Turn, WorkspaceView
 from envharness.workspace.verbs import guide, tools_for
 
 
@@ -60,6 +60,11 @@ def without_workspace(episode: Episode) -> tuple[Episode, Sequence[int]]:
         "turns": [unadorned_turn(turn) for turn in kept.values()],
     }
     return episode.model_copy(update=update), list(kept)
+
+
+def stack_actions(episode: Episode) -> list[Action]:
+    """Those that reached the stack under the workspace."""
+    return [turn.action for turn in without_workspace(episode)[0].turns]
 
 
 def unadorned_turn(turn: Turn) -> Turn:

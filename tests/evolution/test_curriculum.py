@@ -106,6 +106,21 @@ def test_a_design_spreads_only_where_it_passes_the_gates():
     assert [stack.layers for stack in stacks] == [[jam]] and rejected == {"changes": 1}
 
 
+def test_a_design_that_breaks_the_env_is_rejected_but_a_broken_env_stops_the_work(monkeypatch):
+    def step(self, action):
+        if is_broken or action.text == "kick":
+            raise KeyError(action.text)
+        return whole(self, action)
+
+    whole, is_broken = Vault.step, False
+    monkeypatch.setattr(Vault, "step", step)
+    design = Design("rig", layers=[LayerSpec(setup=["kick"])])
+    assert design.stack_for(BASE, "vault 1") == "errors"
+    is_broken = True
+    with pytest.raises(eh.EnvHarnessError, match="gates could not run"):
+        design.stack_for(BASE, "vault 1")
+
+
 def test_a_link_that_may_reach_an_evaluation_task_leaks():
     def linked(**part):
         return StackSpec(env="vault", task="vault 1", layers=[{"link": part}])

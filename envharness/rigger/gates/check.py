@@ -19,7 +19,14 @@ from envharness.rigger.gates.probes import (
     idle_actions,
     malformed_actions,
 )
-from envharness.rigger.gates.problems import CheckResult, Gate, Problem, Rejected
+from envharness.rigger.gates.problems import (
+    CheckResult,
+    Gate,
+    GatesCouldNotRun,
+    LayersBreakTheEnv,
+    Problem,
+    Rejected,
+)
 from envharness.rigger.gates.shortcut import shortcuts
 from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
 
@@ -159,6 +166,19 @@ def run_gates(
         tasks=list(tasks),
         episodes=episodes,
     )
+
+
+def run_gates_on_design(
+    spec: StackSpec, plain: StackSpec, task: str, known: Sequence[Sequence[Action]]
+) -> CheckResult:
+    """`spec` is `plain` with new layers. If the env breaks, this finds whether they are why."""
+    try:
+        return run_gates(spec, [task], known)
+    except GatesCouldNotRun as error:
+        if error.fault.source != "env":
+            raise
+        run_gates(plain, [task], known)
+        raise LayersBreakTheEnv(error.fault) from None
 
 
 def _idle_everywhere(idle_on: list[list[Problem]]) -> list[Problem]:

@@ -47,3 +47,7 @@ class GatesCouldNotRun(EnvHarnessError):
     def __init__(self, fault: Fault) -> None:
         super().__init__(f"The gates could not run: {fault.source}: {fault.message}")
         self.fault = fault
+
+
+class LayersBreakTheEnv(GatesCouldNotRun):
+    """It does not break without them, so they can be rejected and the work can go on."""
