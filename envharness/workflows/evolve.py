@@ -59,6 +59,7 @@ def evolve(
     ray_address: str | None = None,
     model_settings: ModelSettings | None = None,
     designer_settings: ModelSettings | None = None,
+    embedding_settings: ModelSettings | None = None,
     max_cost: float | None = None,
     max_tokens: int | None = None,
     progress: Progress = no_progress,
@@ -88,7 +89,9 @@ def evolve(
     elif recipe or overrides:
         raise InputError("--recipe, max_steps and grpo's settings go with --learn weights.")
     else:
-        learner = SkillLearner(player, chosen.skills, model_settings, placement, seed)
+        learner = SkillLearner(
+            player, chosen.skills, model_settings, embedding_settings, placement, seed
+        )
     base = _untouched(env, split, options, learner.max_steps)
     sets = choose_task_sets(base, tasks, chosen.evaluate, seed)
     designing = Designing(sets, chosen, designer, designer_settings or model_settings, seed)

@@ -139,13 +139,14 @@ class SkillLearner:
         agent: AgentSpec,
         settings: SkillLearning,
         model_settings: ModelSettings | None,
+        embedding_settings: ModelSettings | None,
         placement: Placement,
         seed: int,
     ) -> None:
         if not agent.reads_skills:
             raise InputError(cannot_read_skills(agent.name))
         self._start, self._settings, self._seed = agent, settings, seed
-        self._model_settings = model_settings
+        self._model_settings, self._embedding_settings = model_settings, embedding_settings
         self.group_size, self.groups_per_batch = settings.group, settings.tasks_per_batch
         own = agent.name if agent.kind is AgentKind.MODEL else None
         self._inducer = None if settings.inducer == "rules" else settings.inducer or own
@@ -153,7 +154,7 @@ class SkillLearner:
             ChatModel(self._inducer, model_settings)
         if upkeep.is_hosted(settings.embedding):
             check_hosted_embedding(placement.copies)
-        upkeep.check_loads(settings.embedding, None)
+        upkeep.check_loads(settings.embedding, embedding_settings)
 
     def config(self) -> dict[str, Any]:
         return {**self._start.config(), "skills": self._settings.model_dump()}
@@ -162,7 +163,8 @@ class SkillLearner:
         if not round_:
             return self._start
         bank, retrieval = stages.home(round_) / SKILLS, Retrieval(top_k=self._settings.top_k)
-        return with_bank(self._start, bank, retrieval, None, stages.placement.copies)[0]
+        copies = stages.placement.copies
+        return with_bank(self._start, bank, retrieval, self._embedding_settings, copies)[0]
 
     def batches(self, stages: Stages, round_: int) -> Batches:
         runs = [stages.home(number) / PRACTICE for number in range(1, round_ + 1)]
@@ -196,6 +198,7 @@ class SkillLearner:
             model_settings=self._model_settings,
             max_lessons=self._settings.max_lessons,
             embedding=self._settings.embedding,
+            embedding_settings=self._embedding_settings,
             concurrency=stages.placement.concurrency,
             retry_errors=bool(stages.ledger.stage(bank).stopped),
             progress=stages.shown(bank),

@@ -23,7 +23,7 @@ from tests.evolution.support import (
     interrupted_everywhere,
     without_times,
 )
-from tests.skill_support import DOOR, drafted
+from tests.skill_support import DOOR, drafted, embeddings
 
 SMALL = {
     **ONLY_TELLTALE,
@@ -162,6 +162,40 @@ def test_one_limit_covers_a_models_play_and_its_skills(tmp_path, provider):
     assert last.stopped is None and last.total.episodes == 24
     assert last.total.usage.tokens == one * len(provider.requests)
     assert "sesame" in json.dumps(provider.requests[-1])
+
+
+def test_hosted_embeddings_use_their_own_server_and_each_is_counted_once(tmp_path, provider):
+    provider.respond = embeddings
+    result = evolve(
+        tmp_path,
+        Student,
+        {"skills.embedding": "openai/one"},
+        designer="none",
+        embedding_settings=eh.ModelSettings(api_base=provider.url),
+    )
+    texts = sum(len(request["input"]) for request in provider.requests)
+    assert result.total.usage.tokens == 7 * texts > 0
+
+
+def test_a_missing_sandbox_is_found_before_a_designer_is_paid(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    model = {"designer": provider.model, "model_settings": eh.ModelSettings(api_base=provider.url)}
+    with pytest.raises(eh.EnvHarnessError, match="Docker"):
+        evolve(tmp_path / "out", settings={"rig.sandbox": "docker"}, **model)
+    assert not provider.requests and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("splits", "is_kept"), [(["test"], True), ([], False)])
+def test_a_models_link_is_refused_if_it_may_reach_a_held_out_task(
+    tmp_path, provider, splits, is_kept
+):
+    provider.respond = lambda request: json.dumps({"link": "vault"})
+    settings = {"rig.band": [0, 0.9], "rig.on_target": False, "rig.rollouts": 48, "audit.stacks": 0}
+    settings["rig.withhold"] = []
+    model = {"designer": provider.model, "model_settings": eh.ModelSettings(api_base=provider.url)}
+    result = evolve(tmp_path, settings=settings, evaluate=splits, rounds=1, episodes=120, **model)
+    assert result.rounds[1].stacks.rigged == is_kept
+    assert ("no env 'vault' to link to" in str(provider.requests[-1])) != is_kept
 
 
 class Unplugged(Student):
