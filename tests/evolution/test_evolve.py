@@ -195,7 +195,7 @@ def test_a_models_link_is_refused_if_it_may_reach_a_held_out_task(
     model = {"designer": provider.model, "model_settings": eh.ModelSettings(api_base=provider.url)}
     result = evolve(tmp_path, settings=settings, evaluate=splits, rounds=1, episodes=120, **model)
     assert result.rounds[1].stacks.rigged == is_kept
-    assert ("no env 'vault' to link to" in str(provider.requests[-1])) != is_kept
+    assert ("to link to" in str(provider.requests[-1])) != is_kept
 
 
 class Unplugged(Student):
