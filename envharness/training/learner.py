@@ -16,7 +16,7 @@ from torch.distributed.checkpoint.state_dict import (
 )
 
 from envharness.core.errors import InputError
-from envharness.models.local.loading import uses_bf16
+from envharness.models.local.loading import recomputes_activations, uses_bf16
 from envharness.models.local.sampling import masked_logprobs
 from envharness.training.adapters import load_weights
 from envharness.training.objective import TokenLosses, token_losses
@@ -48,7 +48,7 @@ class Learner:
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0.0  # It would train another policy than the one that sampled.
         self.plain = self._frozen_copy(model) if self._is_sharded else model
-        if accelerator.device.type == "cuda":
+        if recomputes_activations():
             model.activation_checkpointing_enable({"use_reentrant": False})
         self.model = sharded(model, accelerator) if self._is_sharded else accelerator.prepare(model)
         self.optimiser = torch.optim.AdamW(

@@ -17,7 +17,12 @@ from envharness.agents.local import prompt_ids
 from envharness.core.errors import InputError
 from envharness.core.progress import Progress
 from envharness.core.records import Episode, Record
-from envharness.models.local.loading import load_model, load_tokenizer, uses_bf16
+from envharness.models.local.loading import (
+    load_model,
+    load_tokenizer,
+    recomputes_activations,
+    uses_bf16,
+)
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
@@ -81,7 +86,7 @@ def fit(
     disable_progress_bars()
     trainer = SFTTrainer(
         model,
-        _config(recipe, out, seed),
+        _config(recipe, out, seed, len(rows)),
         data_collator=_collate,
         train_dataset=Dataset.from_list([_labelled(row) for row in rows]),
         processing_class=tokenizer,
@@ -155,7 +160,7 @@ def _collate(rows: Sequence[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
     return {"input_ids": ids, "labels": padded("labels", _NO_LOSS), "attention_mask": ids * 0 + 1}
 
 
-def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
+def _config(recipe: TrainingRecipe, out: Path, seed: int, rows: int) -> SFTConfig:
     settings, on_gpu = recipe.sft, torch.cuda.is_available()
     processes = PartialState().num_processes
     if settings.batch % processes:
@@ -163,18 +168,20 @@ def _config(recipe: TrainingRecipe, out: Path, seed: int) -> SFTConfig:
             f"sft.batch, {settings.batch}, must be a multiple of the {processes} processes."
         )
     micro_batch = math.gcd(settings.micro_batch, settings.batch // processes)
+    # A warm-up starts at a learning rate of 0, so an only step would learn nothing.
+    is_one_step = math.ceil(rows / settings.batch) * settings.epochs <= 1
     return SFTConfig(
         output_dir=str(out / checkpoints.SAVING),
         num_train_epochs=settings.epochs,
         learning_rate=settings.learning_rate,
         weight_decay=settings.weight_decay,
         lr_scheduler_type="cosine",
-        warmup_steps=min(settings.warmup, 0.999),
+        warmup_steps=0 if is_one_step else min(settings.warmup, 0.999),
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=settings.batch // processes // micro_batch,
         use_cpu=not on_gpu,
         bf16=uses_bf16(),
-        activation_checkpointing=on_gpu,
+        activation_checkpointing=recomputes_activations(),
         dataloader_pin_memory=on_gpu,
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},

@@ -37,6 +37,12 @@ def texts(episode):
     return [turn.action.text for turn in episode.turns]
 
 
+def test_an_only_step_is_not_spent_warming_up(drill_model, tmp_path):
+    brief = {"model": str(drill_model), "teacher.rollouts": 4, "sft.epochs": 1}
+    sft = eh.train_sft(Drill(), teacher="random", out=tmp_path, settings=DRILL_SETTINGS | brief)
+    assert sft.steps == 1 and largest_difference(sft.model, drill_model) > 1e-4
+
+
 def test_reward_rises_on_real_games(alfworld_data, tmp_path):
     shape = {
         "scratch": {"layers": 2, "width": 64, "heads": 2},

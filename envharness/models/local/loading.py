@@ -29,6 +29,11 @@ def uses_bf16() -> bool:
     return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
 
 
+def recomputes_activations() -> bool:
+    """It spends time to save memory, which only a GPU is short of."""
+    return torch.cuda.is_available()
+
+
 def load_tokenizer(name: str) -> Any:
     with _explained(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
