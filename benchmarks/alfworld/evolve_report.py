@@ -42,6 +42,15 @@ def means_table(arms, names):
     return table(["arm", "runs", *names, "meta-actions"], first + rows)
 
 
+def with_intervals(gaps, *others):
+    """The mean of the seeds' gaps, its interval over seeds, and then any other."""
+    ranges = [
+        " to ".join(f"{end:+.1f}" for end in ends) if ends else "one seed"
+        for ends in (mean_with_interval(gaps).interval, *others)
+    ]
+    return f"{fmean(gaps):+.1f} ({'; '.join(ranges)})"
+
+
 def difference(pairs):
     """Points, with an interval over seeds and then one over games."""
     gaps = [success(ours) - success(theirs) for ours, theirs in pairs]
@@ -54,12 +63,7 @@ def difference(pairs):
         }
         for side in zip(*pairs, strict=True)
     ]
-    over_games = [100 * end for end in compare(*sides, ()).success.interval]
-    ranges = [
-        " to ".join(f"{end:+.1f}" for end in ends) if ends else "one seed"
-        for ends in (mean_with_interval(gaps).interval, over_games)
-    ]
-    return f"{fmean(gaps):+.1f} ({'; '.join(ranges)})"
+    return with_intervals(gaps, [100 * end for end in compare(*sides, ()).success.interval])
 
 
 def differences_table(arms, names):
@@ -82,9 +86,10 @@ def differences_table(arms, names):
                     else ""
                     for each in names
                 ]
+                cells.append(with_intervals([calls(a) - calls(b) for a, b in tests]))
                 same_start = sum(a["start"] == b["start"] for a, b in paired)
                 rows.append([title, f"{len(tests)} ({same_start})", *cells])
-    return table(["difference", "seeds (from the same start)", *names], rows)
+    return table(["difference", "seeds (from the same start)", *names, "meta-actions"], rows)
 
 
 def write_csv(arms, path):
