@@ -1,6 +1,7 @@
 """The study's tables, evolve.csv and evolve.png, from the records of its finished runs."""
 
 import csv
+from collections import Counter
 from statistics import fmean
 
 from matplotlib.figure import Figure
@@ -92,6 +93,30 @@ def differences_table(arms, names):
     return table(["difference", "seeds (from the same start)", *names, "meta-actions"], rows)
 
 
+def training_table(arms):
+    """What the budget went on, and how much there was to learn from it. Sums over seeds."""
+
+    def percent(part, whole):
+        return f"{100 * part / whole:.1f}" if whole else ""
+
+    rows = []
+    for name, (arm, runs) in arms.items():
+        rounds = [each for run in runs.values() for each in run["rounds"]]
+        original, rigged = (
+            sum((Counter(each[kind]) for each in rounds), Counter())
+            for kind in ("on_original", "on_rigged")
+        )
+        spent = sum(run["rounds"][-1]["spent"] for run in runs.values())
+        row = [label(name, arm), percent(spent - (original + rigged)["episodes"], spent)]
+        row.append(percent(rigged["episodes"], spent))
+        for part, whole in (("successes", "episodes"), ("mixed", "groups")):
+            row += [percent(tally[part], tally[whole]) for tally in (original, rigged)]
+        rows.append(row)
+    header = ["training, in percent", "budget: survey and rig", "budget: rigged tasks"]
+    header += [f"{what}: {on}" for what in ("won", "mixed groups") for on in ("original", "rigged")]
+    return table(header, rows)
+
+
 def write_csv(arms, path):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -142,4 +167,5 @@ def report(protocol, records, folder):
         f", in {sum(record['seconds'] for record in records) / 3600:.1f} hours of one core. "
         f"The audit flagged {audits.count('exploits')} of {len(audits)} rounds."
     )
-    return "\n\n".join([summary, means_table(arms, sets), differences_table(arms, sets)])
+    tables = means_table(arms, sets), differences_table(arms, sets), training_table(arms)
+    return "\n\n".join([summary, *tables])
