@@ -31,7 +31,7 @@ def uses_bf16() -> bool:
 
 def recomputes_activations() -> bool:
     """It spends time to save memory, which only a GPU is short of."""
-    return torch.cuda.is_available()
+    return bool(torch.cuda.is_available())
 
 
 def load_tokenizer(name: str) -> Any:
