@@ -13,6 +13,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from envharness.sandbox import pool
 from tests.fake_provider import FakeProvider
 
 ROOT = Path(__file__).parent.parent
@@ -76,6 +77,12 @@ def alfworld_data(alfworld_games, monkeypatch):
     """Points $ALFWORLD_DATA at the games."""
     monkeypatch.setenv("ALFWORLD_DATA", str(alfworld_games))
     return alfworld_games
+
+
+@pytest.fixture
+def no_docker(tmp_path, monkeypatch):
+    pool.shut_down()  # A container that an earlier test left warm would still answer.
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
 
 
 @pytest.fixture

@@ -177,8 +177,7 @@ def test_hosted_embeddings_use_their_own_server_and_each_is_counted_once(tmp_pat
     assert result.total.usage.tokens == 7 * texts > 0
 
 
-def test_a_missing_sandbox_is_found_before_a_designer_is_paid(tmp_path, provider, monkeypatch):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+def test_a_missing_sandbox_is_found_before_a_designer_is_paid(tmp_path, provider, no_docker):
     model = {"designer": provider.model, "model_settings": eh.ModelSettings(api_base=provider.url)}
     with pytest.raises(eh.EnvHarnessError, match="Docker"):
         evolve(tmp_path / "out", settings={"rig.sandbox": "docker"}, **model)

@@ -26,8 +26,7 @@ OLD_KERNEL = """
 
 
 @pytest.fixture(autouse=True)
-def no_docker(tmp_path, monkeypatch):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+def no_docker_or_opt_in(no_docker, monkeypatch):
     monkeypatch.delenv(OPT_IN, raising=False)
 
 
