@@ -20,6 +20,7 @@ from envharness.core.errors import InputError
 from envharness.rollouts import ray_cluster
 from envharness.rollouts.executor import Executor, Placement
 from envharness.rollouts.jobs import Job, Parcel, World
+from tests.evolution.support import Student, without_times
 from tests.toys import Always, Corridor, DiesOnTaskB, ManyTasks, Walker, timeless
 
 ray = pytest.importorskip("ray")
@@ -100,6 +101,15 @@ def test_a_rig_accepts_the_same_stacks(tmp_path, on_ray):
     assert there.results == here.results
     for part in ("baseline", "trials"):
         assert episodes(tmp_path / "ray" / part) == episodes(tmp_path / "local" / part)
+
+
+def test_skills_evolve_as_they_do_in_one_process(tmp_path, on_ray):
+    small = {"rig.rollouts": 8, "mix.stacks": 2, "audit.stacks": 2, "audit.rollouts": 1}
+    given = {"agent": Student, "rounds": 2, "episodes": 56, "evaluate": ["test"], "settings": small}
+    here = eh.evolve("vault", out=tmp_path / "local", **given)
+    there = eh.evolve("vault", out=tmp_path / "ray", **given, **on_ray)
+    assert without_times(there) == without_times(here)
+    assert there.rounds[-1].gains["test"].verdict == "better"
 
 
 class Reporter(Always):

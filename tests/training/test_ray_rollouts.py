@@ -17,6 +17,8 @@ from envharness.training.mixture import Lane, draws_for
 from envharness.training.recipe import Lora
 from envharness.training.rollouts import Policy
 from envharness.workspace.settings import WorkspaceSpec
+from tests.evolution.support import without_times
+from tests.training.panels import evolve
 from tests.training.support import Drill, largest_difference
 
 ray = pytest.importorskip("ray")
@@ -105,5 +107,14 @@ def test_grpo_on_ray_trains_the_same_model(drill_model, cluster, tmp_path, monke
     there = eh.train_grpo("drill", out=tmp_path / "ray", executor="ray", workers=2, **given)
     local, remote = ([u.episodes for u in read_updates(tmp_path / n)] for n in ("local", "ray"))
     assert remote == local
+    moved = largest_difference(here.model, drill_model)
+    assert largest_difference(there.model, here.model) < moved / 10
+
+
+def test_weights_evolve_on_ray_as_they_do_here(drill_model, cluster, tmp_path, monkeypatch):
+    here = evolve(drill_model, tmp_path / "local", episodes=12)
+    monkeypatch.setattr(Policy, "roll_out", None)  # In this process only.
+    there = evolve(drill_model, tmp_path / "ray", episodes=12, executor="ray", workers=1)
+    assert without_times(there) == without_times(here) and there.rounds[2].audit.pairs
     moved = largest_difference(here.model, drill_model)
     assert largest_difference(there.model, here.model) < moved / 10
