@@ -14,6 +14,8 @@ from envharness.experiments.statistics import Difference, Scores
 
 LEARNING_STAGES = ("survey", "rig", "learn")
 """Their episodes count against the budget. Evaluation and the audit only measure."""
+UNFINISHED = "unfinished"
+"""In a result's cost: all the stages of the round in which the run stopped."""
 _LEAST_TO_APPEAR = 3
 
 

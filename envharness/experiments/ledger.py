@@ -63,6 +63,11 @@ class Ledger:
         """What is on record for the stage that writes to `place`, finished or not."""
         return self._stages.get(self._key(place), Stage())
 
+    def within(self, folder: Path) -> list[Stage]:
+        """Those on record that write inside `folder`, finished or not."""
+        prefix = f"{self._key(folder)}/"
+        return [stage for key, stage in self._stages.items() if key.startswith(prefix)]
+
     def finished(self, place: Path) -> Stage | None:
         """The stage that writes to `place`, if it is done and its work is still there."""
         stage = self._stages.get(self._key(place))

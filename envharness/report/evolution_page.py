@@ -7,7 +7,7 @@ from typing import Any
 from envharness.core.files import write_text
 from envharness.core.templates import render
 from envharness.core.text import printable
-from envharness.evolution.results import LEARNING_STAGES, EvolveResult
+from envharness.evolution.results import LEARNING_STAGES, UNFINISHED, EvolveResult
 from envharness.experiments.statistics import Measure
 
 _STYLE = Path(__file__).parent / "assets" / "report.css"
@@ -24,6 +24,7 @@ def write_evolution(path: Path, result: EvolveResult) -> None:
         frame={"left": _LEFT, "right": _RIGHT, "bottom": _BOTTOM},
         points=_points,
         budgeted=LEARNING_STAGES,
+        unfinished=UNFINISHED,
         style=_STYLE.read_text(encoding="utf-8"),
     )
     write_text(path, printable(page) + "\n")

@@ -13,7 +13,7 @@ from envharness.core.errors import InputError, unknown
 from envharness.core.files import write_text
 from envharness.core.progress import Progress, no_progress
 from envharness.core.text import counted
-from envharness.evolution.results import EvolveResult, Round, mode_trends, total_cost
+from envharness.evolution.results import UNFINISHED, EvolveResult, Round, mode_trends, total_cost
 from envharness.evolution.settings import NO_DESIGNER, read_settings
 from envharness.evolution.tasks import choose_task_sets
 from envharness.experiments.ledger import Ledger, Stopped
@@ -30,7 +30,7 @@ from envharness.training.sources import split_caveats
 from envharness.workflows.evolve_learners import SKILLS, Learner, SkillLearner, WeightLearner
 from envharness.workflows.evolve_rigging import Designing
 from envharness.workflows.evolve_rounds import Loop
-from envharness.workflows.evolve_stages import Stages
+from envharness.workflows.evolve_stages import Stages, cost_of
 from envharness.workflows.rig import base_stack, check_sandbox
 
 MANIFEST, RESULTS, REPORT = "evolve.json", "results.json", "report.html"
@@ -127,7 +127,7 @@ def evolve(
             for finished in Loop(stages, learner, designing, episodes).rounds(rounds):
                 result = _written(_with_round(result, finished, stages, lasting))
         except Stopped as stop:
-            result = _written(result.model_copy(update={"stopped": str(stop)}))
+            result = _written(_with_stop(result, stop, stages))
     return result
 
 
@@ -159,6 +159,12 @@ def _with_round(
             "caveats": [*caveats, *_caveats(rounds, result.designer)],
         }
     )
+
+
+def _with_stop(result: EvolveResult, stop: Stopped, stages: Stages) -> EvolveResult:
+    begun = stages.ledger.within(stages.home(len(result.rounds)))
+    cost = {**result.cost, UNFINISHED: cost_of(*begun)}
+    return result.model_copy(update={"stopped": str(stop), "cost": cost})
 
 
 def _caveats(rounds: Sequence[Round], designer: str) -> list[str]:

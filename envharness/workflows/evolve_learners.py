@@ -205,6 +205,11 @@ class SkillLearner:
             **stages.ledger.limits(bank),
         )
         stopped = result.stopped and result.stopped.replace("--retry-errors", "the same command")
+        if stopped and result.bad_replies == sum(result.lessons.values()):
+            stopped += (
+                " If that keeps happening, start in a new folder with --set skills.inducer=rules, "
+                "or with a stronger model as the inducer."
+            )
         # A bank counts all its embeddings, with those of the bank that it was copied from.
         copied = Usage()
         for number in range(1, round_):

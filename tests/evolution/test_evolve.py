@@ -158,10 +158,22 @@ def test_one_limit_covers_a_models_play_and_its_skills(tmp_path, provider):
     second = run(max_tokens=10 * one)
     assert "rounds/01/practice" in second.stopped and len(provider.requests) == 10
     assert "Unfinished" in Path(second.report).read_text()
+    assert (first.total.usage.tokens, second.total.usage.tokens) == (one, 10 * one)
+    assert (second.total.episodes, second.cost["unfinished"].episodes) == (10, 6)
     last = run()
     assert last.stopped is None and last.total.episodes == 24
     assert last.total.usage.tokens == one * len(provider.requests)
     assert "sesame" in json.dumps(provider.requests[-1])
+
+
+def test_a_model_that_writes_no_skills_stops_the_run_and_names_the_way_out(tmp_path, provider):
+    provider.respond = lambda request: "<action>pull left</action>"
+    given = {"designer": "none", "rounds": 1, "episodes": 16}
+    given["model_settings"] = eh.ModelSettings(api_base=provider.url)
+    stopped = evolve(tmp_path / "own", provider.model, **given).stopped
+    assert "no usable reply" in stopped and "--set skills.inducer=rules" in stopped
+    ruled = evolve(tmp_path / "rules", provider.model, {"skills.inducer": "rules"}, **given)
+    assert ruled.stopped is None and eh.skills.read(ruled.bank).skills
 
 
 def test_hosted_embeddings_use_their_own_server_and_each_is_counted_once(tmp_path, provider):
