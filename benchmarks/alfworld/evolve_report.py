@@ -46,10 +46,10 @@ def means_table(arms, names):
 def with_intervals(gaps, *others):
     """The mean of the seeds' gaps, its interval over seeds, and then any other."""
     ranges = [
-        " to ".join(f"{end:+.1f}" for end in ends) if ends else "one seed"
+        " to ".join(f"{end:+z.1f}" for end in ends) if ends else "one seed"
         for ends in (mean_with_interval(gaps).interval, *others)
     ]
-    return f"{fmean(gaps):+.1f} ({'; '.join(ranges)})"
+    return f"{fmean(gaps):+z.1f} ({'; '.join(ranges)})"
 
 
 def difference(pairs):

@@ -107,8 +107,8 @@ def summary(result: "EvolveResult") -> list[str]:
         if gain.success.value is not None and gain.success.interval:
             low, high = (100 * end for end in gain.success.interval)
             lines.append(
-                f"On {name}: {100 * gain.success.value:+.1f} points since round 0 "
-                f"(95% interval {low:+.1f} to {high:+.1f})."
+                f"On {name}: {100 * gain.success.value:+z.1f} points since round 0 "
+                f"(95% interval {low:+z.1f} to {high:+z.1f})."
             )
     for change in ("shrank", "grew", "appeared"):
         if modes := [trend.mode for trend in result.modes if trend.change == change]:

@@ -55,6 +55,6 @@ def _points(measure: Measure) -> str:
     if measure.value is None:
         return "not measured"
     ends = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}".join(
-        f"{100 * end:+.0f}" for end in measure.interval or ()
+        f"{100 * end:+z.0f}" for end in measure.interval or ()
     )
-    return f"{100 * measure.value:+.1f}" + (f" ({ends})" if ends else "")
+    return f"{100 * measure.value:+z.1f}" + (f" ({ends})" if ends else "")
