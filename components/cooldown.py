@@ -14,6 +14,8 @@ class Cooldown(Rules):
         self.count = 0
 
     def filter_action(self, action, state):
+        if action.message is not None:
+            return action
         position = self.count % (max(1, self.params["every"]) + max(0, self.params["pause"]))
         self.count += 1
         return action if position < self.params["every"] else Blocked("Busy. Try again shortly.")

@@ -5,7 +5,7 @@ class FlakyActions(Rules):
     """Some actions fail, and work when they are tried again.
 
     rate: the chance that an action fails. Two in a row never do.
-    verbs: the names of the actions that may fail; empty for all.
+    verbs: the names of the actions that may fail; empty for all. A message never does.
     message: what the agent reads; empty for the env's own no-effect reply.
     """
 
@@ -15,6 +15,8 @@ class FlakyActions(Rules):
         self.just_failed = False
 
     def filter_action(self, action, state):
+        if action.message is not None:
+            return action
         applies = not self.params["verbs"] or action.name in self.params["verbs"]
         fails = applies and not self.just_failed and self.rng.random() < self.params["rate"]
         self.just_failed = fails

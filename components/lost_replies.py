@@ -15,6 +15,8 @@ class LostReplies(Rules):
         self.just_lost = False
 
     def modify_transition(self, action, step, state):
+        if action.message is not None:  # The agent could not ask for the user's words again.
+            return step
         applies = not self.params["verbs"] or action.name in self.params["verbs"]
         may_lose = applies and not (self.just_lost or step.refused or step.terminated)
         self.just_lost = may_lose and self.rng.random() < self.params["rate"]

@@ -1,6 +1,8 @@
 """The public names. `__init__.py` imports each on first use."""
 
 from . import skills as skills
+from .agents.programs import AgentEpisode as AgentEpisode
+from .agents.programs import EpisodeOver as EpisodeOver
 from .core.adapter import as_env as as_env
 from .core.belief import BeliefParser as BeliefParser
 from .core.belief import Fact as Fact
@@ -14,6 +16,7 @@ from .core.errors import ProviderError as ProviderError
 from .core.errors import RulesError as RulesError
 from .core.errors import SandboxError as SandboxError
 from .core.errors import SetupError as SetupError
+from .core.errors import ToolError as ToolError
 from .core.protocols import Agent as Agent
 from .core.protocols import ClassifiesEpisodes as ClassifiesEpisodes
 from .core.protocols import Component as Component
@@ -56,6 +59,10 @@ from .core.records import Usage as Usage
 from .core.registry import make as make
 from .core.registry import register as register
 from .core.registry import register_layer as register_layer
+from .core.tool_env.env import ToolEnv as ToolEnv
+from .core.tool_env.tools import tool as tool
+from .core.users import ScriptedUser as ScriptedUser
+from .core.users import User as User
 from .diagnosis.comparing.compare import compare as compare
 from .diagnosis.detectors import register_detector as register_detector
 from .diagnosis.diagnose import diagnose as diagnose
@@ -82,6 +89,7 @@ from .layers.setup import Setup as Setup
 from .layers.stack import load as load
 from .layers.stack import save as save
 from .models.settings import ModelSettings as ModelSettings
+from .models.user import ModelUser as ModelUser
 from .rigger.check import check as check
 from .rigger.rig import rig as rig
 from .rigger.view import view as view

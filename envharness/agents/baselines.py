@@ -8,7 +8,7 @@ from pydantic import Field
 
 from envharness.agents.coach import CoachedAgent, RuleCoach
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError
+from envharness.core.errors import AgentStopped, InputError
 from envharness.core.protocols import Agent, HasScriptedAgent, Solvable
 from envharness.core.records import Action, Observation, Record, Reply
 from envharness.core.seeds import derive_seed
@@ -24,19 +24,27 @@ class RandomAgent:
 
     def __init__(self, *, seed: int = 0) -> None:
         self._rng = random.Random(seed)
+        self._definitions: Mapping[str, Any] = {}
 
     def act(self, observation: Observation) -> Action | str:
         if observation.commands:
             return self._rng.choice(observation.commands)
         words = observation.text.split()[:200] or ["wait"]
+        if observation.on_message and self._rng.random() < 1 / (len(observation.tools) + 1):
+            return Action.say("Done.")
         if not observation.tools:
             return self._rng.choice(words)
         tool = self._rng.choice(observation.tools)
+        self._definitions = tool.parameters.get("$defs", {})
         return Action(
             name=tool.name, args=self._value({**tool.parameters, "type": "object"}, words)
         )
 
     def _value(self, schema: Mapping[str, Any], words: list[str]) -> Any:
+        if choices := schema.get("anyOf"):
+            schema = choices[-1]  # As a rule that is null, which ends a model that holds itself.
+        if isinstance(reference := schema.get("$ref"), str):
+            schema = self._definitions.get(reference.rpartition("/")[2], {})
         if schema.get("enum"):
             return self._rng.choice(schema["enum"])
         match schema.get("type"):
@@ -47,6 +55,8 @@ class RandomAgent:
                 return [self._value(schema.get("items", {}), words)]
             case "integer" | "number":
                 return self._rng.randrange(10)
+            case "null":
+                return None
             case "boolean":
                 return self._rng.random() < 0.5
         return self._rng.choice(words)
@@ -62,7 +72,8 @@ class SolverAgent:
         base = self._env.unwrapped
         if not isinstance(base, Solvable):
             raise InputError(f"{base!r} has no solver. Choose another agent.")
-        plan = plan_for(base)
+        if (plan := plan_for(base)) == []:
+            raise AgentStopped
         return plan[0] if plan else ""
 
 
@@ -122,12 +133,12 @@ class _NoisyAgent:
 
 
 class ReplayAgent:
-    """Plays the given actions, whatever it sees."""
+    """Plays the given actions, whatever it sees, and then stops."""
 
     def __init__(self, actions: Iterable[Action]) -> None:
         self._actions = iter(actions)
 
     def act(self, observation: Observation) -> Action:
         if (action := next(self._actions, None)) is None:
-            raise EnvHarnessError("The episode went on after its last recorded action.")
+            raise AgentStopped
         return action

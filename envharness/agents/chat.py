@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from envharness.agents.commands import read_command, written_calls
+from envharness.agents.commands import read_words, written_calls
+from envharness.agents.prompting import observation_text, skills_as_data
 from envharness.agents.skills import begins_task
 from envharness.core.records import Action, Observation, Reply, Tool
 from envharness.core.templates import render
@@ -39,9 +40,7 @@ class ChatAgent:
         """That of the last request."""
 
     def read_skills(self, skills: Sequence[Skill]) -> None:
-        """Each becomes one line of JSON, in which nothing can close the prompt's tags."""
-        texts = (skill.model_dump_json(include={"title", "when", "content"}) for skill in skills)
-        self._skills = [text.replace("<", "\\u003c") for text in texts]
+        self._skills = skills_as_data(skills)
 
     def act(self, observation: Observation) -> Reply:
         if self._opening is None or begins_task(self._opening, observation):
@@ -56,7 +55,7 @@ class ChatAgent:
         actions = [_read_call(call) for call in reply.tool_calls]
         if observation.tools and not actions:
             actions = written_calls(reply.text)
-        actions = actions or [read_command(reply.text, observation.commands)]
+        actions = actions or [read_words(reply.text, observation)]
         self._exchanges.append(_Exchange(reply, actions))
         thought = reply.reasoning and f"<think>{reply.reasoning}</think>"
         return Reply(
@@ -87,7 +86,7 @@ class ChatAgent:
         # Old command lists are long, and no longer true. One stays only if it may not be edited.
         keeps_list = [*(exchange.reply.is_signed for exchange in self._exchanges), True]
         self.system_prompt = render(
-            "agents/prompts/system.j2", uses_tools=bool(opening.tools), skills=self._skills
+            "agents/prompts/system.j2", opening=opening, skills=self._skills
         )
         messages = [
             {"role": "system", "content": self.system_prompt},
@@ -117,7 +116,7 @@ def _texts_of(observations: Sequence[Observation], has_list: bool) -> list[str]:
     shown = [seen.model_copy(update={"commands": None}) for seen in observations]
     if has_list:
         shown[-1] = observations[-1]
-    return [render("agents/prompts/turn.j2", goal="", observation=seen) for seen in shown]
+    return [observation_text(seen) for seen in shown]
 
 
 def _read_call(call: ToolCall) -> Action:

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from envharness.core.records import Action
+from envharness.core.calls import parse_call
+from envharness.core.records import MESSAGE, Action, Observation
 from envharness.models.reasoning import without_reasoning
 
 _TAGGED = re.compile(r"<action>(.*?)(?:</action>|\Z)", re.DOTALL | re.IGNORECASE)
@@ -35,6 +36,19 @@ def read_command(reply: str, commands: list[str] | None) -> Action:
     if command.count("`") == 2 and command.startswith("`") and command.endswith(("`", "`.")):
         command = command.split("`")[1]
     return Action(text=_listed(command, commands or []) or command)
+
+
+def read_words(reply: str, seen: Observation) -> Action:
+    """A reply that holds no tool call. Where the env takes messages it is one, unless tagged."""
+    said = without_reasoning(reply).strip()
+    if not seen.on_message or _TAGGED.search(said):
+        return read_command(reply, seen.commands)
+    if not said or "<tool_call>" in said:
+        return Action(text="")  # A garbled call is for the env to refuse, and not for the user.
+    call = parse_call(said)
+    if call and call[0] in (MESSAGE, *(tool.name for tool in seen.tools)):
+        return Action(text=said)
+    return Action.say(said)
 
 
 def written_calls(reply: str) -> list[Action]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from envharness.agents.commands import read_command
+from envharness.agents.commands import read_words
 from envharness.agents.skills import begins_task
 from envharness.core.records import Action, Observation, Record
 from envharness.core.templates import render
@@ -41,11 +41,7 @@ class PromptStyle(Record):
         return start if self.compact else _OPENING_TAG + start
 
     def action_in(self, reply: str, observation: Observation) -> Action:
-        return (
-            Action(text=reply.strip())
-            if self.compact
-            else read_command(reply, observation.commands)
-        )
+        return Action(text=reply.strip()) if self.compact else read_words(reply, observation)
 
 
 class Conversation:
@@ -89,9 +85,10 @@ class Conversation:
 
     def _system_message(self, opening: Observation) -> list[Message]:
         if self.style.compact:
-            return []
+            policy = _compact(opening.system_prompt)
+            return [{"role": "system", "content": policy}] if policy else []
         verbs = opening.workspace.verbs if opening.workspace and not opening.tools else []
-        text = render("agents/prompts/local_system.j2", tools=opening.tools, guide=guide(verbs))
+        text = render("agents/prompts/local_system.j2", opening=opening, guide=guide(verbs))
         return [{"role": "system", "content": text}]
 
     def _latest(self, observation: Observation) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from envharness.agents.card import Card
 from envharness.agents.conversation import CUT_OFF, Conversation
 from envharness.core.errors import ContextFull, ProviderError
-from envharness.core.records import Action, Observation, Reply, Usage
+from envharness.core.records import MESSAGE, Action, Observation, Reply, Usage
 from envharness.models.local.loading import best_device, load_model, load_tokenizer
 from envharness.models.local.sampling import Request, Sample, Sampler
 from envharness.models.local.sharing import SharedSampler
@@ -41,6 +41,8 @@ def _choices(conversation: Conversation, tokenizer: ChatTokenizer) -> list[tuple
     starts = [tool.name for tool in observation.tools]
     if observation.workspace and not starts:
         starts = [f"{verb} [" for verb in observation.workspace.verbs]
+    if observation.on_message:
+        starts.append(MESSAGE)
     return [
         *(tokenizer.reply(style.reply_for(command)) for command in observation.commands or ()),
         *(tokenizer.start(style.reply_start(start)) for start in starts),

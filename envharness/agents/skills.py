@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -32,17 +31,14 @@ def _query(opening: Observation) -> str:
     return opening.goal or opening.text
 
 
-def with_skills(agent: Agent, retriever: Retriever) -> Agent:
-    kind = _AsyncReader if inspect.iscoroutinefunction(agent.act) else _Reader
-    return kind(cast(ReadsSkills, agent), retriever)
-
-
 def skills_shown(episode: Episode, retriever: Retriever) -> list[list[Skill]]:
     """For each task that the episode's agent was asked to act in, what it was handed."""
     seen = [episode.first, *(turn.observation for turn in episode.turns)]
     failed_acting = episode.error and episode.error.source in ("agent", "provider")
     ended_acting = episode.ending is Ending.ERROR and (failed_acting or not episode.turns)
-    is_last_unread = not (ended_acting or episode.ending is Ending.CONTEXT_FULL)
+    is_last_unread = not (
+        ended_acting or episode.ending in (Ending.CONTEXT_FULL, Ending.AGENT_STOPPED)
+    )
     shown, opening = [], None
     for observation in seen[:-1] if is_last_unread else seen:
         if observation and begins_task(opening, observation):
@@ -51,32 +47,21 @@ def skills_shown(episode: Episode, retriever: Retriever) -> list[list[Skill]]:
     return shown
 
 
-class _Reader:
-    def __init__(self, agent: ReadsSkills, retriever: Retriever) -> None:
-        self._agent, self._retriever = agent, retriever
+class WithSkills:
+    def __init__(self, agent: Agent, retriever: Retriever) -> None:
+        self._agent, self._retriever = cast(ReadsSkills, agent), retriever
         self._opening: Observation | None = None
 
-    @property
-    def system_prompt(self) -> object:
-        return getattr(self._agent, "system_prompt", None)
-
-    def _hand_over(self, observation: Observation) -> Usage | None:
-        if not begins_task(self._opening, observation):
-            return None
-        self._opening = observation
-        matches, usage = self._retriever.retrieve(_query(observation))
-        self._agent.read_skills([match.skill for match in matches])
-        return usage
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._agent, name)
 
     def act(self, observation: Observation) -> Any:
-        usage = self._hand_over(observation)
+        usage = None
+        if begins_task(self._opening, observation):
+            self._opening = observation
+            matches, usage = self._retriever.retrieve(_query(observation))
+            self._agent.read_skills([match.skill for match in matches])
         return charged(self._agent.act(observation), usage)
-
-
-class _AsyncReader(_Reader):
-    async def act(self, observation: Observation) -> Any:
-        usage = self._hand_over(observation)
-        return charged(await cast(Any, self._agent.act(observation)), usage)
 
 
 def charged(answer: Any, usage: Usage | None) -> Any:

@@ -13,13 +13,17 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from envharness.agents.baselines import Manner, RandomAgent, ScriptedAgent, SolverAgent
 from envharness.agents.card import Card, find_model, fingerprint, has_card, need_torch, read_card
 from envharness.agents.chat import ChatAgent
-from envharness.agents.metered import with_metering
-from envharness.agents.skills import with_skills
+from envharness.agents.metered import Metered
+from envharness.agents.programs import ProgramAgent, is_program
+from envharness.agents.skills import WithSkills
+from envharness.agents.supervised import ClassAgent
+from envharness.agents.threads import DEFAULT_TIMEOUT
 from envharness.core.config import AGENT_CODE
 from envharness.core.env import Env, base_envs
 from envharness.core.errors import InputError, unknown
@@ -35,7 +39,8 @@ from envharness.workspace.settings import Mode, WorkspaceSettings
 if TYPE_CHECKING:
     from envharness.workspace.bank.retrieval import Retriever
 
-AgentClass = Callable[..., Agent]
+AgentClass = Callable[..., Any]
+"""A class or a factory that builds an agent, or a function that plays an episode."""
 
 LOCAL = "hf:"
 _BUILT_IN = ("random", "solver", "scripted")
@@ -48,6 +53,7 @@ class AgentKind(Enum):
     MODEL = auto()
     LOCAL = auto()
     CLASS = auto()
+    PROGRAM = auto()
 
 
 class Checkpoint(NamedTuple):
@@ -70,13 +76,21 @@ class AgentSpec:
     """Put around each stack that has none."""
     manner: Manner | None = None
     checkpoint: Checkpoint | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    """The seconds that the user's own code has for each action."""
 
     @staticmethod
-    def parse(agent: AgentName, settings: ModelSettings | None = None) -> AgentSpec:
+    def parse(
+        agent: AgentName, settings: ModelSettings | None = None, timeout: float = DEFAULT_TIMEOUT
+    ) -> AgentSpec:
         if isinstance(agent, AgentSpec):
             return agent
+        return replace(AgentSpec._named(agent, settings), timeout=timeout)
+
+    @staticmethod
+    def _named(agent: str | AgentClass, settings: ModelSettings | None) -> AgentSpec:
         if not isinstance(agent, str):
-            return _class_spec(agent, _name_of(agent))
+            return _class_spec(agent, name_of(agent))
         head, _, flaws = agent.partition(":")
         if agent == "random":
             return AgentSpec(agent, AgentKind.CLASS, RandomAgent)
@@ -89,7 +103,9 @@ class AgentSpec:
         if _IMPORT_PATH.fullmatch(agent):
             return _class_spec(import_named(agent), agent)
         if agent.endswith(".py"):
-            raise InputError(f"Name the agent's class as module:Class, not its file {agent!r}.")
+            raise InputError(
+                f"Name the agent as module:Class or module:function, not by its file {agent!r}."
+            )
         if not agent or difflib.get_close_matches(head, _BUILT_IN, n=1):
             raise unknown("agent", agent, [*_BUILT_IN, "PROVIDER/MODEL", "hf:PATH", "module:Class"])
         ChatModel(agent, settings)
@@ -118,11 +134,11 @@ class AgentSpec:
     @property
     def reads_skills(self) -> bool:
         cls = getattr(self.cls, "func", self.cls)
-        return self.kind is AgentKind.MODEL or hasattr(cls, "read_skills")
+        return self.kind in (AgentKind.MODEL, AgentKind.PROGRAM) or hasattr(cls, "read_skills")
 
     @property
-    def _is_users_class(self) -> bool:
-        return self.kind is AgentKind.CLASS and self.cls is not RandomAgent
+    def _is_users_code(self) -> bool:
+        return self.cls not in (None, RandomAgent)
 
     def model(self) -> ChatModel | None:
         return ChatModel(self.name, self.settings) if self.kind is AgentKind.MODEL else None
@@ -138,21 +154,29 @@ class AgentSpec:
     @property
     def may_pay(self) -> bool:
         helper = self.workspace and (self.workspace.extractor or self.workspace.consolidator)
-        return self.kind is AgentKind.MODEL or self._is_users_class or bool(helper)
+        return self.kind is AgentKind.MODEL or self._is_users_code or bool(helper)
 
     def build(self, env: Env, seed: int) -> Agent:
+        """For one episode. Play it with `play_once`, which closes it."""
         agent = self._bare(env, seed)
-        if self._is_users_class or (self.checkpoint and current_payer().has_limit):
-            agent = with_metering(agent)
-        return with_skills(agent, self.skills) if self.skills and self.reads_skills else agent
+        is_users_class = self.kind is AgentKind.CLASS and self._is_users_code
+        if is_users_class or (self.checkpoint and current_payer().has_limit):
+            agent = Metered(agent)
+        return WithSkills(agent, self.skills) if self.skills and self.reads_skills else agent
 
     def _bare(self, env: Env, seed: int) -> Agent:
+        if self.cls is RandomAgent:
+            return RandomAgent(seed=seed)
+        if self.cls and self.kind is AgentKind.PROGRAM:
+            return ProgramAgent(self.cls, seed, self.name, self.timeout)
         if self.cls:
-            return self.cls(seed=seed)
+            return ClassAgent(partial(self.cls, seed=seed), self.name, self.timeout)
         if self.kind is AgentKind.SOLVER:
             return SolverAgent(env)
         if self.kind is AgentKind.SCRIPTED:
-            return ScriptedAgent(env, seed, self.flaws, self.manner)
+            scripted = partial(ScriptedAgent, env, seed, self.flaws, self.manner)
+            is_ours = all(_is_ours(type(base)) for base in base_envs(env))
+            return scripted() if is_ours else ClassAgent(scripted, self.name, self.timeout)
         if self.checkpoint:
             from envharness.agents.local import LocalAgent
 
@@ -179,7 +203,7 @@ class AgentSpec:
 
     def code(self) -> dict[str, str]:
         """For a manifest, so that an edited class does not inherit the old one's episodes."""
-        source = _source_of(self.cls) if self._is_users_class else ""
+        source = _source_of(self.cls) if self._is_users_code else ""
         return {AGENT_CODE: hashlib.sha256(source.encode()).hexdigest()[:12]} if source else {}
 
     def _local_config(self, checkpoint: Checkpoint) -> dict[str, Any]:
@@ -224,7 +248,11 @@ def module_of(agent: str) -> str | None:
     return module if module not in ("scripted", "hf") and _IMPORT_PATH.fullmatch(agent) else None
 
 
-def _name_of(cls: Any) -> str:
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "envharness"
+
+
+def name_of(cls: Any) -> str:
     cls = getattr(cls, "func", cls)  # A functools.partial.
     return f"{getattr(cls, '__module__', '')}:{getattr(cls, '__qualname__', type(cls).__name__)}"
 
@@ -242,12 +270,15 @@ def _source_of(agent_class: Any) -> str:
 
 
 def _class_spec(cls: AgentClass, name: str) -> AgentSpec:
+    if is_program(cls):
+        return AgentSpec(name, AgentKind.PROGRAM, cls)
     try:
         inspect.signature(cls).bind(seed=0)
     except (TypeError, ValueError):
         raise InputError(
             f"The agent {name} cannot be built as Agent(seed=...). Pass a class, not an instance, "
-            "and give it `def __init__(self, seed): ...`."
+            "and give it `def __init__(self, seed): ...`. Or pass a function of one argument, "
+            "`def agent(episode): ...`."
         ) from None
     if isinstance(cls, type) and not hasattr(cls, "act"):
         raise InputError(f"The agent {name} needs a method `act(self, observation)`.")

@@ -1,5 +1,6 @@
 """The table of commands. Each is imported only when it is used, so that `--help` starts quickly."""
 
+import atexit
 import gc
 import io
 import os
@@ -114,4 +115,16 @@ def main() -> None:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    _leave_hung_agents(status)
     sys.exit(status)
+
+
+def _leave_hung_agents(status: int) -> None:
+    """Python would wait for ever for a pool of threads that such an agent is stuck in."""
+    threads = sys.modules.get("envharness.agents.threads")
+    if threads and threads.has_hung_agent():
+        from envharness.core.processes import exit_at_once
+
+        atexit._run_exitfuncs()
+        sys.stderr.flush()
+        exit_at_once(status)

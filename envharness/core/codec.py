@@ -1,6 +1,6 @@
 """An episode as one line of JSON.
 
-An observation's goal, commands and tools are written only where they differ from the last
+An observation's fields, but for its text and data, are written only where they differ from the last
 observation's, since they are most of its bytes.
 """
 
@@ -13,10 +13,17 @@ from envharness.core.records import Action, Episode, Observation, Turn
 FORMAT_KEY = "envharness"
 FORMAT_VERSION = 3
 """Each version only adds: 2 an observation's `workspace`, and 3 a reply's `finish_reason`, the
-ending `context_full`, and an episode's `policy`, `expected` and `grading`."""
+endings `context_full` and `agent_stopped`, an episode's `policy`, `expected` and `grading`, and an
+observation's `system_prompt`, `speaker` and `on_message`."""
 
-_CARRIED = ("goal", "commands", "tools")
-_NOTHING_YET: dict[str, Any] = {"goal": "", "commands": None, "tools": []}
+_NOTHING_YET: dict[str, Any] = {
+    "goal": "",
+    "commands": None,
+    "tools": [],
+    "system_prompt": "",
+    "speaker": "env",
+    "on_message": None,
+}
 _WRITTEN_APART = {"first", "env_first", "turns"}
 _SELDOM_THERE = {"policy", "expected", "grading"}
 
@@ -36,7 +43,7 @@ def encode_episode(episode: Episode) -> bytes:
 
     def observation(seen: Observation) -> dict[str, Any]:
         written: dict[str, Any] = {"text": seen.text}
-        for name in _CARRIED:
+        for name in _NOTHING_YET:
             if (value := getattr(seen, name)) != carried[name]:
                 written[name] = carried[name] = value
         if seen.data:
@@ -89,7 +96,7 @@ def decode_episode(record: dict[str, Any]) -> Episode:
     def restore(holder: dict[str, Any], key: str) -> None:
         if (written := holder.get(key)) is not None:
             holder[key] = seen = Observation.model_validate({**carried, **written})
-            carried.update(goal=seen.goal, commands=seen.commands, tools=seen.tools)
+            carried.update({name: getattr(seen, name) for name in _NOTHING_YET})
 
     try:
         restore(record, "first")

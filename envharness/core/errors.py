@@ -156,6 +156,31 @@ class BudgetSpent(EnvHarnessError):
     """
 
 
+class ToolError(EnvHarnessError):
+    """Raised by a tool, it refuses the call. The agent reads the message, and plays on.
+
+    Examples:
+        >>> import envharness as eh
+        >>> class Shop(eh.ToolEnv):
+        ...     def start(self, task, seed):
+        ...         return "Refund order A1."
+        ...     @eh.tool
+        ...     def refund(self, order_id: str):
+        ...         raise eh.ToolError(f"There is no order {order_id}.")
+        ...     def score(self):
+        ...         return False
+        >>> env = Shop()
+        >>> _ = env.reset()
+        >>> step = env.step('refund(order_id="B2")')
+        >>> step.observation.text, step.refused
+        ('Error: There is no order B2.', True)
+    """
+
+
+class AgentStopped(Exception):
+    """Raised in place of an action. The episode ends, and is scored as played."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a hint."""
     choices = sorted(known)

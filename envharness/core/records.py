@@ -52,8 +52,12 @@ class Tool(Record):
     """A JSON Schema of its arguments. By default it takes none."""
 
 
+MESSAGE = "respond"
+"""The name of the action that is a message from the agent."""
+
+
 class Action(Record):
-    """What an agent does in one step: a text command, or a tool call.
+    """What an agent does in one step: a text command, a tool call, or a message to its user.
 
     Give `text`, or `name` and `args`, and the other fields are filled in. Wherever an action is
     expected, its text will do.
@@ -112,6 +116,21 @@ class Action(Record):
         if isinstance(action, str):
             return Action(text=action)
         raise TypeError(f"An action is a string or an Action, not {type(action).__name__}.")
+
+    @staticmethod
+    def say(text: str) -> Action:
+        """A message from the agent. It is written as the call `respond(text=...)`.
+
+        Args:
+            text: What the agent says.
+        """
+        return Action(name=MESSAGE, args={"text": text})
+
+    @property
+    def message(self) -> str | None:
+        """What the agent says, if this action is a message."""
+        text = self.args.get("text") if self.name == MESSAGE else None
+        return text if isinstance(text, str) else None
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Copy the action, so that its text and its call still agree, whichever was edited.
@@ -187,6 +206,15 @@ class Observation(Record):
     """Anything else that the agent may see, as JSON data."""
     workspace: WorkspaceView | None = None
     """What a `Workspace` has added. None without one."""
+    system_prompt: str = ""
+    """The env's standing instructions, such as a policy. A model gets them as a system message."""
+    speaker: Literal["env", "user"] = "env"
+    """Whose words `text` is."""
+    on_message: Literal["reply", "end"] | None = None
+    """What a message from the agent brings about: a user's reply, or the episode's end.
+
+    None if the env takes only commands and calls.
+    """
 
 
 class Intervention(Record):
@@ -354,8 +382,7 @@ class Turn(Record):
 
         The observation is then the user's reply.
         """
-        text = self.action.args.get("text") if self.action.name == "respond" else None
-        return text if isinstance(text, str) else None
+        return self.action.message
 
     @property
     def executed(self) -> Action | None:
@@ -405,6 +432,8 @@ class Ending(StrEnum):
     """The env or a layer cut it off before the step limit."""
     STEP_LIMIT = "step_limit"
     """The agent ran out of steps."""
+    AGENT_STOPPED = "agent_stopped"
+    """The agent had no more to do, as when its function returned. It is scored as played."""
     CONTEXT_FULL = "context_full"
     """The agent's chat outgrew its model's context. That is its own doing, and not an error."""
     ERROR = "error"

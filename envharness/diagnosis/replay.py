@@ -5,6 +5,7 @@ from envharness.core.masking.mask import excerpt
 from envharness.core.protocols import ReplaysDumps
 from envharness.core.records import Action, Episode, Outcome, Record
 from envharness.core.solving import plan_for
+from envharness.models.user import replies_from
 
 
 class Stall(Record):
@@ -26,6 +27,10 @@ class Replayer:
         self.stalls: list[Stall] = []
 
     def add(self, episode: Episode) -> None:
+        with replies_from(episode):
+            self._replay(episode)
+
+    def _replay(self, episode: Episode) -> None:
         if episode.error or not episode.turns or not self._start(episode):
             return
         measuring = episode.outcome is not Outcome.SUCCESS

@@ -6,9 +6,8 @@ from abc import abstractmethod
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, unknown
+from envharness.core.errors import EnvHarnessError, InputError, ToolError, unknown
 from envharness.core.records import Action, Observation, Step, Tool
-from envharness.envs.tool_calls import Refusal
 
 NOT_SUBMITTED = "The agent did not submit."
 _SPLIT_SIZES = {"train": 1000, "test": 200}
@@ -86,7 +85,7 @@ class GeneratedEnv(Env, Generic[Api]):
         self._plan = self._plan[1:] if self._plan and follows_plan else None
         try:
             self._text, refused = json.dumps(self._live.call(action, is_first=is_first)), False
-        except Refusal as refusal:
+        except ToolError as refusal:
             self._text, refused = f"Error: {refusal}", True
         submitted, out_of_steps = self._live.submitted, self.count_step()
         return Step(

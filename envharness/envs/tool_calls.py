@@ -4,15 +4,12 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action, Tool
 
 _JSON_TYPES: dict[str, type] = {"string": str, "integer": int, "array": list, "object": dict}
 _LARGEST_INTEGER = 2**63 - 1
 _decode = json.JSONDecoder().raw_decode
-
-
-class Refusal(Exception):
-    """The call failed. The agent reads the message."""
 
 
 def tool(
@@ -28,17 +25,19 @@ def checked_arguments(action: Action, tools: Sequence[Tool]) -> dict[str, Any]:
     schemas = {known.name: known.parameters for known in tools}
     is_prose = not action.args and action.text.strip().removesuffix("()") != action.name
     if action.name not in schemas or is_prose:
-        raise Refusal(f"that is not a call of a tool. The tools are: {', '.join(schemas)}.")
+        raise ToolError(f"that is not a call of a tool. The tools are: {', '.join(schemas)}.")
     schema = schemas[action.name]
     args = {key: value for key, value in action.args.items() if value is not None}
     if not set(schema["required"]) <= args.keys() <= schema["properties"].keys():
-        raise Refusal(f"{action.name} takes: {', '.join(schema['properties']) or 'no arguments'}.")
+        raise ToolError(
+            f"{action.name} takes: {', '.join(schema['properties']) or 'no arguments'}."
+        )
     for key, value in args.items():
         expected = schema["properties"][key]
         if not _fits(value, expected):
             wanted = " or ".join(expected.get("enum", [])) or f"of type {expected['type']}"
             items = f" of {expected['items']['type']}s" if "items" in expected else ""
-            raise Refusal(f"{key} must be {wanted}{items}.")
+            raise ToolError(f"{key} must be {wanted}{items}.")
     return args
 
 

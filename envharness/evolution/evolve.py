@@ -54,7 +54,7 @@ def evolve(config: EvolveConfig) -> EvolveResult:
     """
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise InputError("evolve trains in one process. Start it without `accelerate launch`.")
-    agent = AgentSpec.parse(config.agent, config.model_settings)
+    agent = AgentSpec.parse(config.agent, config.model_settings, config.agent_timeout)
     learn = config.learn or ("weights" if agent.kind is AgentKind.LOCAL else "skills")
     settings, recipe_settings = read_settings(config.settings, config.episodes, config.evaluate)
     learner, placement = _learner(config, learn, agent, settings, recipe_settings)

@@ -23,7 +23,7 @@ from envharness.experiments.statistics import Attempt, Attempts, compare, score
 from envharness.models.chat import caveats_of
 from envharness.models.options import Address
 from envharness.rollouts.equipment import cannot_read_skills, check_hosted_embedding
-from envharness.rollouts.options import Placement
+from envharness.rollouts.options import AgentDeadline, Placement
 from envharness.rollouts.spending import Budget
 from envharness.rollouts.stages import StageRunner, Stopped
 from envharness.rollouts.store import read_run
@@ -36,7 +36,7 @@ _USUAL_SEEDS = 3
 _FEW_TASKS = 20
 
 
-class ExperimentConfig(Placement, Budget, OwnParts, ProgressOption):
+class ExperimentConfig(AgentDeadline, Placement, Budget, OwnParts, ProgressOption):
     main_fields = ("out", "agents", "api_base", "dry_run", "retry_errors")
 
     file: str | Path = Field(kw_only=False)
@@ -74,7 +74,7 @@ def experiment(config: ExperimentConfig) -> ExperimentResult:
         [0, 2]
     """
     protocol = _read(config)
-    plan = make_plan(protocol, Path(config.file).parent)
+    plan = make_plan(protocol, Path(config.file).parent, config.agents, config.agent_timeout)
     _check_embeddings(plan, config)
     name = protocol.name or Path(config.file).stem
     folder = Path(config.out or Path("runs", folder_name(name)))

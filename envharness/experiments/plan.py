@@ -1,14 +1,16 @@
 """A protocol made concrete: who trains, who plays what with which bank, and on which tasks."""
 
 import hashlib
+import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from envharness.agents.spec import AgentKind, AgentSpec, module_of
+from envharness.agents.threads import DEFAULT_TIMEOUT
 from envharness.core.errors import InputError
 from envharness.core.records import Record
 from envharness.core.registry import is_known
@@ -99,11 +101,16 @@ def folder_name(name: str) -> str:
     return f"{slug or 'x'}.{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
 
 
-def make_plan(protocol: Protocol, home: Path) -> Plan:
-    """Refuses, before anything is played, all that it can. Banks are found from `home`."""
-    _refuse_imports(protocol)
+def make_plan(
+    protocol: Protocol, home: Path, typed: Collection[str] = (), timeout: float = DEFAULT_TIMEOUT
+) -> Plan:
+    """Refuses, before anything is played, all that it can. Banks are found from `home`.
+
+    `typed` are the agents that the user named, and not the file. `timeout` is every agent's.
+    """
+    _refuse_imports(protocol, typed)
     components_for(protocol.env.name, protocol.rig.withhold)  # Refuses a misspelt name.
-    entrants = [_entrant_plan(entrant, protocol) for entrant in protocol.agents]
+    entrants = [_entrant_plan(entrant, protocol, timeout) for entrant in protocol.agents]
     conditions = [c for planned in entrants for c in _conditions(planned, entrants, protocol, home)]
     training = choose_training(protocol)
     evaluations = choose_evaluation(protocol, training)
@@ -122,17 +129,17 @@ def make_plan(protocol: Protocol, home: Path) -> Plan:
     return Plan(protocol, training, evaluations, entrants, conditions, trial_rollouts)
 
 
-def _refuse_imports(protocol: Protocol) -> None:
+def _refuse_imports(protocol: Protocol, typed: Collection[str]) -> None:
     named = [entrant.agent for entrant in protocol.agents]
     named += [arm.agent for arm in protocol.arms if arm.agent]
-    unknown = [agent for agent in named if not _is_loaded(agent)]
+    unknown = [agent for agent in named if agent not in typed and not _is_loaded(agent)]
     unknown += [] if is_known(protocol.env.name) else [protocol.env.name]
     for name in unknown:
         module, _, attribute = name.partition(":")
         if module in sys.modules:
             raise InputError(
-                f"The protocol names {name}, but {attribute} is no agent class or env class at "
-                f"the top of {module}."
+                f"The protocol names {name}, but {attribute} is no agent class, env class or "
+                f"function of an `episode` at the top of {module}."
             )
         raise InputError(
             f"The protocol names {name}, and a protocol never imports code. If you trust that "
@@ -146,6 +153,8 @@ def _is_loaded(agent: str) -> bool:
     found = (
         vars(sys.modules[module]).get(agent.partition(":")[2]) if module in sys.modules else None
     )
+    if inspect.isfunction(found):  # Any other function of one argument may do anything.
+        return list(inspect.signature(found).parameters)[:1] == ["episode"]
     return isinstance(found, type) and hasattr(found, "act")
 
 
@@ -156,9 +165,9 @@ def overlaid(base: Settings, changes: Settings | None) -> Settings:
     return base.model_copy(update={k: getattr(changes, k) for k in changes.model_fields_set})
 
 
-def _entrant_plan(entrant: Entrant, protocol: Protocol) -> EntrantPlan:
+def _entrant_plan(entrant: Entrant, protocol: Protocol, timeout: float) -> EntrantPlan:
     settings = overlaid(protocol.settings, entrant.settings)
-    agent = AgentSpec.parse(entrant.agent, settings)
+    agent = AgentSpec.parse(entrant.agent, settings, timeout)
     is_model = agent.kind is AgentKind.MODEL
 
     def helper(role: str, name: str, modelless: str, own: ModelSettings | None) -> HelperModel:
@@ -201,7 +210,7 @@ def _conditions(
         yield Condition(
             planned.name,
             arm.name,
-            AgentSpec.parse(arm.agent or planned.agent.name, settings),
+            AgentSpec.parse(arm.agent or planned.agent.name, settings, planned.agent.timeout),
             settings,
             overlaid(protocol.play, arm.play),
             against=(arm.against,),

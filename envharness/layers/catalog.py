@@ -43,6 +43,13 @@ def _needs_commands(build: Callable[[Env, float], Layers]) -> Callable[[Env, flo
     return lambda env, strength: build(env, strength) if env.observe().commands else None
 
 
+def _needs_a_user(build: Callable[[Env, float], Layers]) -> Callable[[Env, float], Layers]:
+    def build_if_it_applies(env: Env, strength: float) -> Layers:
+        return build(env, strength) if env.observe().on_message == "reply" else None
+
+    return build_if_it_applies
+
+
 def _plan(env: Env) -> list[Action]:
     try:
         return plan_for(env) or []
@@ -52,7 +59,7 @@ def _plan(env: Env) -> list[Action]:
 
 def _main_verb(env: Env) -> str | None:
     """What the solution does most."""
-    counts = Counter(action.name for action in _plan(env))
+    counts = Counter(action.name for action in _plan(env) if action.message is None)
     return counts.most_common(1)[0][0] if counts else None
 
 
@@ -161,6 +168,18 @@ GENERAL_COMPONENTS = (
         "The task statement is shown only at first.",
         ("early_stop", "forgotten_second", "skipped_treatment", "wrong_object"),
         lambda env, strength: _use("fading_goal", steps=max(1, round(1 / strength))),
+    ),
+    Component(
+        "unheard_messages",
+        "The user misses some messages, and asks for them again.",
+        ("early_stop", "ignored_error"),
+        _needs_a_user(_scaled("unheard_messages", "rate", 0.8)),
+    ),
+    Component(
+        "chatty_user",
+        "The user's requests are buried in small talk.",
+        ("early_stop", "overlooked_target"),
+        _needs_a_user(lambda env, dial: _use("chatty_user", remarks=round(1 + 7 * dial))),
     ),
     Component("step_budget", "The episode is cut short.", ("loop", "out_of_steps"), _step_budget),
     Component("more_tasks", "Further tasks follow, and all must be won.", (), _more_tasks),

@@ -9,6 +9,9 @@ from envharness.core.records import Observation, Record, constructor_of
 Fields = dict[str, Any]
 R = TypeVar("R", bound=Record)
 
+_NOT_FOR_HOOKS = {"workspace", "on_message"}
+"""Diagnosis passes over a Workspace's steps, and only the env knows what a message will do."""
+
 
 def assembled(kind: type[R], fields: Fields) -> R:
     """A record of `fields`, with lists and dicts of its own at the top level."""
@@ -28,8 +31,8 @@ def edited_observation(original: Observation, edits: Fields) -> Observation:
     if not edits or (len(edits) == 1 and type(edits.get("text")) is str):
         return edited(original, edits)
     checked = Observation.model_validate({"text": "", **edits})
-    # Only a Workspace says which steps are its own, since diagnosis passes over those.
-    return edited(original, {name: getattr(checked, name) for name in edits if name != "workspace"})
+    allowed = edits.keys() - _NOT_FOR_HOOKS
+    return edited(original, {name: getattr(checked, name) for name in allowed})
 
 
 def differences(record: R, original: R, ignored: str = "") -> Fields:

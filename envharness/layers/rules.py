@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from envharness.core.env import Env, Layer, state_reader, walk
 from envharness.core.errors import EnvHarnessError, RulesError
+from envharness.core.messages import as_meant
 from envharness.core.records import Action, Blocked, Intervention, Observation, Step
 from envharness.core.seeds import derive_seed
 from envharness.layers.edits import assembled
@@ -145,8 +146,7 @@ class Rules(Layer):
         return self._seen
 
     def step(self, action: Action | str) -> Step:
-        self.observe()
-        proposed = Action.of(action)
+        proposed = as_meant(Action.of(action), self.observe())
         allowed = self._hooks.before(proposed, self._read_state)
         if isinstance(allowed, Blocked):
             executed, real = None, self._blocked_step(allowed)
@@ -175,7 +175,8 @@ class Rules(Layer):
 
     def _blocked_step(self, blocked: Blocked) -> Step:
         assert self._unfiltered is not None
-        reply: dict[str, Any] = {"text": blocked.reason or self.no_effect_text, "data": {}}
+        text = blocked.reason or self.no_effect_text
+        reply: dict[str, Any] = {"text": text, "data": {}, "speaker": "env"}
         if view := self._unfiltered.workspace:  # A Workspace below did not answer this.
             reply["workspace"] = view.model_copy(update={"answers": ""})
             reply["text"] += view.panel and f"\n\n{view.panel}"

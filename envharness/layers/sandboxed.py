@@ -143,7 +143,7 @@ class SandboxedHooks:
         """The fields of `observation` that the worker does not have yet."""
         fields, sent = vars(observation), self._sent
         news = {"text": fields["text"], "data": fields["data"]}
-        for name in ("goal", "commands", "tools"):
+        for name in ("goal", "commands", "tools", "system_prompt", "speaker", "on_message"):
             if name not in sent or sent[name] != fields[name]:
                 value = news[name] = fields[name]
                 sent[name] = None if value is None else value[:]

@@ -12,8 +12,8 @@ from envharness.core.records import Action, Observation, Step
 class Setup(Layer):
     """Replays `actions` after each reset, off the agent's budget.
 
-    The agent first sees the env's opening text, which states the task, and then the reply to the
-    last action. It does not see the actions.
+    The agent first sees the env's opening text, which states the task, then all that a user has
+    said since, and then the reply to the last action. It does not see the actions.
 
     Args:
         env: The env or stack to wrap.
@@ -38,15 +38,19 @@ class Setup(Layer):
 
     def reset(self, task: str | None = None, seed: int = 0) -> Observation:
         self._first = None
-        opening = latest = super().reset(task, seed)
+        latest = super().reset(task, seed)
+        needed = [latest]
         for number, action in enumerate(self.actions, 1):
             part = self.unwrapped
-            step = self._replay(number, action)
-            latest = step.observation
+            latest = self._replay(number, action).observation
             if self.unwrapped is not part:  # A Link below has handed over to its next task.
-                opening = latest
-        if latest is not opening:
-            latest = latest.model_copy(update={"text": f"{opening.text}\n\n{latest.text}"})
+                needed = [latest]
+            elif latest.speaker == "user":
+                needed.append(latest)
+        if latest is not needed[-1]:
+            needed.append(latest)
+        if len(needed) > 1:
+            latest = latest.model_copy(update={"text": "\n\n".join(seen.text for seen in needed)})
         self._first = latest
         return latest
 

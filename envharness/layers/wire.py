@@ -2,8 +2,8 @@
 
 A request is one line: `[number, method, *arguments]`, for a method of `guest.Session`, then a tab
 and the env's state. The reply is `{"to": number, "result": ...}` or `{"to": number, "error": ...}`.
-The state, goal, commands and tools are sent only when they change, and a result holds only the
-fields that the hooks changed.
+The state, and all of an observation but its text and data, are sent only when they change. A result
+holds only the fields that the hooks changed.
 """
 
 import json

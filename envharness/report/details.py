@@ -91,7 +91,8 @@ def _changes(turn: Turn) -> list[str]:
         changes.append(
             f"{edited} the commands: {len(after - before)} added, {len(before - after)} removed."
         )
-    others = [n for n in ("goal", "tools", "data") if getattr(shown, n) != getattr(original, n)]
+    fields = ("goal", "system_prompt", "tools", "data")
+    others = [name for name in fields if getattr(shown, name) != getattr(original, name)]
     return changes + ([f"{edited} the {' and '.join(others)}."] if others else [])
 
 

@@ -18,12 +18,13 @@ from envharness.models.options import ModelOptions
 from envharness.rigger.gates.check import run_gates
 from envharness.rigger.gates.problems import CheckResult
 from envharness.rollouts.equipment import with_sampling
+from envharness.rollouts.options import AgentDeadline
 from envharness.rollouts.sampling import choose_tasks
 
 _TASKS_SAMPLED = 3
 
 
-class CheckConfig(ModelOptions):
+class CheckConfig(AgentDeadline, ModelOptions):
     main_fields = ("agent", "save_to")
 
     stack: Annotated[str | Path | Env, Unchecked] = Field(kw_only=False)
@@ -51,7 +52,9 @@ def check(config: CheckConfig) -> CheckResult:
     stack, agent, save_to = config.stack, config.agent, config.save_to
     spec = spec_of(stack) if isinstance(stack, Env) else read_stack(Path(stack))
     save = _saver(stack, spec, Path(save_to)) if save_to else None
-    player = with_sampling(AgentSpec.parse(agent, config.model_settings)) if agent else None
+    player = None
+    if agent:
+        player = with_sampling(AgentSpec.parse(agent, config.model_settings, config.agent_timeout))
     try:
         with spec.env.build() as base:
             tasks = choose_tasks(base, [spec.task] if spec.task else _TASKS_SAMPLED, seed=0)

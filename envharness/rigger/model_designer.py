@@ -125,6 +125,8 @@ def _opening(brief: Brief, linkable: Sequence[str]) -> list[Message]:
         task = {
             "goal": seen.goal if seen.goal not in seen.text else "(in the text)",
             "text": shortened(seen.text, 4000),
+            "system_prompt": shortened(seen.system_prompt, 8000),
+            "on_message": seen.on_message,
             "commands": seen.commands and seen.commands[:60],
             "tools": [tool.model_dump() for tool in seen.tools],
             "tool_call_form": 'name(key="JSON value")' if seen.tools else None,

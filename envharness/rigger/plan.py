@@ -89,7 +89,9 @@ class RigPlan:
 def make_plan(config: RigConfig) -> RigPlan:
     base = base_stack(config.env, config.split, config.options)
     components_for(base.env.name, config.withhold)  # Refuses a misspelt name.
-    agent = with_workspace(AgentSpec.parse(config.agent, config.model_settings), config)
+    agent = with_workspace(
+        AgentSpec.parse(config.agent, config.model_settings, config.agent_timeout), config
+    )
     agent = with_sampling(agent, config.folder / RIG.manifest)
     if config.bank and not agent.workspace:
         raise InputError("In a rig, --bank is a workspace's Experience. Add --workspace inline.")

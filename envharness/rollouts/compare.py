@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from envharness.core.codec import jsonable
 from envharness.core.masking.mask import masked
-from envharness.core.records import Episode, Observation
+from envharness.core.records import Ending, Episode, Observation
 
 
 class Difference(NamedTuple):
@@ -43,7 +43,9 @@ def _facts(episode: Episode) -> Iterator[tuple[int, str, Any]]:
         yield step, "the reward", turn.reward
         yield step, "refused", turn.refused
     yield len(episode.turns), "the error", episode.error and episode.error.message
-    yield len(episode.turns), "the ending", episode.ending
+    # A replay has no context to fill. It just stops at the same step.
+    is_full = episode.ending is Ending.CONTEXT_FULL
+    yield len(episode.turns), "the ending", Ending.AGENT_STOPPED if is_full else episode.ending
     yield len(episode.turns), "the score", episode.score and episode.score.model_dump()
 
 

@@ -20,7 +20,7 @@ from envharness.core.records import Ending, Episode, Fault, FaultSource, Outcome
 from envharness.core.secrets import without_secrets
 from envharness.core.seeds import derive_seed
 from envharness.models.payer import Payer, paid_by
-from envharness.rollouts.loop import fault_of, play
+from envharness.rollouts.loop import fault_of, play_once
 
 T = TypeVar("T")
 
@@ -184,7 +184,7 @@ class Player:
         except (Exception, SystemExit) as error:
             fault = fault_of(error, running)
             return job.failed(fault.source, fault.message)
-        episode = play(env, agent, job.task, job.seed).model_copy(update=job.labels())
+        episode = play_once(env, agent, job.task, job.seed).model_copy(update=job.labels())
         if episode.error and episode.error.source == "env":
             self.close()  # It may be left in any state.
         return Played.of(episode)

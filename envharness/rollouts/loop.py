@@ -1,17 +1,20 @@
 """The one episode loop. It is a generator, so threads, asyncio or a trainer can drive it."""
 
 import asyncio
-import contextvars
 import inspect
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any
 
 from pydantic import ValidationError
 
+from envharness.agents.programs import Program, ProgramAgent, is_program
+from envharness.agents.spec import name_of
+from envharness.core.awaiting import awaited
 from envharness.core.context import names_full_context
-from envharness.core.env import LAYER_USAGE, Env, check_methods, is_free, verified_score
+from envharness.core.env import LAYER_USAGE, Env, base_envs, check_methods, is_free, verified_score
 from envharness.core.errors import (
+    AgentStopped,
     BudgetSpent,
     ContextFull,
     EnvHarnessError,
@@ -19,6 +22,7 @@ from envharness.core.errors import (
     ProviderError,
     describe,
 )
+from envharness.core.messages import as_meant
 from envharness.core.protocols import Agent
 from envharness.core.records import (
     Action,
@@ -54,11 +58,17 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
         observation = result["first"] = env.reset(task, seed=seed)
         if env.unwrapped is not env and (original := env.unwrapped.observe()) != observation:
             result["env_first"] = original
+        result["policy"] = observation.system_prompt and without_secrets(observation.system_prompt)
         limit, spent = env.max_steps, 0
         while spent < limit:
             running = "agent"
             try:
                 answer = yield observation
+            except AgentStopped:
+                if observation.on_message != "end" or env.unwrapped is base_envs(env)[-1]:
+                    result["ending"] = Ending.AGENT_STOPPED
+                    break
+                answer = Action.say("")  # Only this task is over. A Link has another to follow.
             except Exception as error:
                 if not _is_full_context(error):
                     raise
@@ -67,6 +77,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
                 break
             reply = answer if isinstance(answer, Reply) else None
             action = answer.action if isinstance(answer, Reply) else Action.of(answer)
+            action = as_meant(action, observation)
             if reply:
                 usage += reply.usage
             running = "env"
@@ -131,12 +142,13 @@ def fault_of(error: BaseException, running: FaultSource) -> Fault:
     return Fault(source=source or running, message=without_secrets(describe(error)))
 
 
-def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:
+def play(env: Env, agent: Agent | Program, task: str | None = None, seed: int = 0) -> Episode:
     """Play one episode, and store nothing. An async agent gets an event loop of its own.
 
     Args:
         env: The env or stack to play in.
-        agent: An object whose `act(observation)` returns an action. It may be async.
+        agent: An object whose `act(observation)` returns an action, or a function that is handed
+            an `AgentEpisode`. Either may be async.
         task: A task's id. The default is the env's own task, or else its first.
         seed: The env's seed.
 
@@ -149,8 +161,10 @@ def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Epis
         >>> print(episode.outcome, len(episode.turns))
         failure 1
     """
+    if not hasattr(agent, "act"):
+        return play_once(env, _program_agent(agent, seed), task, seed)
     if inspect.iscoroutinefunction(agent.act):
-        return _run_coroutine(lambda: play_async(env, agent, task, seed))
+        return awaited(play_async(env, agent, task, seed))
     loop = episode_loop(env, task, seed)
     try:
         observation = next(loop)
@@ -165,12 +179,15 @@ def play(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Epis
         return _with_policy(finished.value, agent)
 
 
-async def play_async(env: Env, agent: Agent, task: str | None = None, seed: int = 0) -> Episode:
+async def play_async(
+    env: Env, agent: Agent | Program, task: str | None = None, seed: int = 0
+) -> Episode:
     """`play`, for many episodes on one event loop. Each needs its own env.
 
     Args:
         env: The env or stack to play in.
-        agent: An object whose `act(observation)` returns an action. It may be async.
+        agent: An object whose `act(observation)` returns an action, or a function that is handed
+            an `AgentEpisode`. Either may be async.
         task: A task's id. The default is the env's own task, or else its first.
         seed: The env's seed.
 
@@ -183,6 +200,8 @@ async def play_async(env: Env, agent: Agent, task: str | None = None, seed: int 
         >>> print(asyncio.run(eh.play_async(eh.make("migration"), Hasty())).outcome)
         failure
     """
+    if not hasattr(agent, "act"):
+        return await asyncio.to_thread(play, env, agent, task, seed)
     loop = episode_loop(env, task, seed)
     try:
         observation = next(loop)
@@ -198,20 +217,29 @@ async def play_async(env: Env, agent: Agent, task: str | None = None, seed: int 
         return _with_policy(finished.value, agent)
 
 
+def _program_agent(program: Any, seed: int) -> ProgramAgent:
+    if not is_program(program):
+        raise InputError(
+            f"Cannot play {program!r:.80}. Pass an object with a method act(observation), or a "
+            "function of one argument, the episode."
+        )
+    return ProgramAgent(program, seed, name_of(program))
+
+
+def play_once(env: Env, agent: Agent, task: str | None, seed: int) -> Episode:
+    """`play`, for an agent that was built for this episode alone, and is closed after it."""
+    if (finish := getattr(agent, "finish", None)) is None:
+        return play(env, agent, task, seed)
+    try:
+        episode = play(env, agent, task, seed)
+    except BaseException:
+        finish(None)
+        raise
+    return episode.model_copy(update={"usage": episode.usage + finish(episode)})
+
+
 def _with_policy(episode: Episode, agent: Agent) -> Episode:
     prompt = getattr(agent, "system_prompt", None)
     if prompt and isinstance(prompt, str):
         return episode.model_copy(update={"policy": without_secrets(prompt)})
     return episode
-
-
-def _run_coroutine(start: Callable[[], Any]) -> Episode:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(start())  # type: ignore[no-any-return]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as thread:  # A notebook's loop is already running in this one.
-        playing = thread.submit(contextvars.copy_context().run, lambda: asyncio.run(start()))
-        return playing.result()  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from envharness.agents.spec import AgentName
+from envharness.agents.threads import DEFAULT_TIMEOUT
 from envharness.core.config import Config, Count, Flag, MayChange, OneOrMore, Unchecked
 from envharness.core.env import Env
 from envharness.core.errors import InputError
@@ -33,10 +34,19 @@ class OutputFolder(Config):
         return Path(self.out)
 
 
-class AgentOption(Config):
+class AgentDeadline(Config):
+    heading = "Playing"
+
+    agent_timeout: Annotated[float, Flag(metavar="SECONDS"), MayChange] = Field(
+        default=DEFAULT_TIMEOUT, gt=0, le=7 * 24 * 3600
+    )
+    """How long your own agent may take over one action, before its episode is an error."""
+
+
+class AgentOption(AgentDeadline):
     agent: Annotated[AgentName, Unchecked]
-    """Who plays: random, solver, scripted, scripted:FLAW=RATE, a litellm model, hf:PATH, or your
-    own module:Class. In Python, also the class itself."""
+    """Who plays: random, solver, scripted, scripted:FLAW=RATE, a litellm model, hf:PATH, your own
+    module:Class or module:function, or cmd:PROGRAM. In Python, also the class or function."""
 
 
 class EnvOptions(Config):

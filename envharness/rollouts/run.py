@@ -193,7 +193,7 @@ def run(config: RunConfig) -> RunResult:
 
 def _equipped_agent(config: RunConfig) -> tuple[AgentSpec, list[str]]:
     """And what the user should know of it."""
-    agent = AgentSpec.parse(config.agent, config.model_settings)
+    agent = AgentSpec.parse(config.agent, config.model_settings, config.agent_timeout)
     if config.rollouts > 1:
         agent = with_sampling(agent, config.folder / RUN.manifest)
     agent = with_workspace(agent, config, learn=config.learn, top_k=config.top_k)

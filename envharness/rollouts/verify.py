@@ -16,6 +16,7 @@ from envharness.core.protocols import HasAuthority
 from envharness.core.records import Episode, Record
 from envharness.core.registry import known_factory
 from envharness.layers.spec import EnvSpec, StackSpec
+from envharness.models.user import replies_from
 from envharness.rollouts.compare import first_difference
 from envharness.rollouts.folder import read_config, whole_lines
 from envharness.rollouts.loop import play
@@ -78,7 +79,8 @@ def verify(config: VerifyConfig) -> VerifyResult:
     for env, episode in _with_stacks(episodes, folder):
         engines |= {repr(base) for base in base_envs(env)}
         agent = ReplayAgent([turn.action for turn in episode.turns])
-        again = play(env, agent, episode.task, episode.seed or 0)
+        with replies_from(episode):
+            again = play(env, agent, episode.task, episode.seed or 0)
         played, numbers = without_workspace(episode)
         if difference := first_difference(played, without_workspace(again)[0]):
             step = numbers[difference.step - 1] if difference.step else 0

@@ -1,6 +1,7 @@
 """A player in a process of its own, which is replaced if it dies and dies with its parent."""
 
 import contextlib
+import faulthandler
 import multiprocessing
 import os
 import pickle
@@ -10,9 +11,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from envharness.agents.threads import DEFAULT_TIMEOUT, has_hung_agent
 from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.core.processes import exit_at_once, kill_tree
 from envharness.rollouts.accounts import Question, RemoteTab, Tab
 from envharness.rollouts.jobs import Job, Played, Player
+
+_HEARTBEAT_SECONDS = 0.25
+_GRACE_SECONDS = 10.0
 
 
 class _Finished(NamedTuple):
@@ -20,6 +26,8 @@ class _Finished(NamedTuple):
 
     played: list[Played]
     error: EnvHarnessError | None
+    has_hung_agent: bool = False
+    """Only the worker's end stops that thread. The jobs after it have not been played."""
 
 
 class WorkerProcess:
@@ -42,9 +50,13 @@ class WorkerProcess:
         except (EOFError, OSError):
             yield from self._after_death(jobs, tab, self._stop())
             return
+        if said.has_hung_agent:
+            self._stop(patience=0)
         yield from said.played
         if said.error:
             raise said.error
+        if said.has_hung_agent and (rest := jobs[len(said.played) :]) and not self._closed:
+            yield from self.play(rest, tab)
 
     def _after_death(self, jobs: Sequence[Job], tab: Tab, status: int | None) -> Iterator[Played]:
         """Results come back together, so only playing the jobs singly shows which is at fault."""
@@ -54,7 +66,8 @@ class WorkerProcess:
             if len(jobs) > 1:
                 yield from self.play([job], tab)
             else:
-                yield job.failed("worker", f"The worker died (exit status {status}).")
+                playing = f"as the agent {job.agent.value.name} played"
+                yield job.failed("worker", f"The worker died (exit status {status}) {playing}.")
 
     def _start(self) -> None:
         from loky.backend import get_context
@@ -101,11 +114,8 @@ class WorkerProcess:
 
 def _kill(process: Any) -> None:
     """loky's processes have no `kill`, and an env may ignore the signal that `terminate` sends."""
-    if sys.platform == "win32":
-        process.terminate()
-    elif process.is_alive():
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, signal.SIGKILL)
+    if process.is_alive():
+        kill_tree(process.pid)
 
 
 @contextlib.contextmanager
@@ -133,14 +143,15 @@ def _serve(pipe: Any, lifeline: Any) -> None:
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     multiprocessing.set_start_method(None, force=True)  # loky's is not for an env's own processes.
-    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    watch = _Watch(lifeline)
+    threading.Thread(target=watch.keep, daemon=True).start()
     with contextlib.closing(Player()) as player, contextlib.suppress(EOFError, OSError):
         pipe.send_bytes(b"ready")
         while True:
-            pipe.send_bytes(pickle.dumps(_play_all(player, pipe, pipe.recv_bytes())))
+            pipe.send_bytes(pickle.dumps(_play_all(player, watch, pipe, pipe.recv_bytes())))
 
 
-def _play_all(player: Player, pipe: Any, message: bytes) -> _Finished:
+def _play_all(player: Player, watch: "_Watch", pipe: Any, message: bytes) -> _Finished:
     def ask(question: Question) -> Any:
         pipe.send_bytes(pickle.dumps(question))
         return pickle.loads(pipe.recv_bytes())
@@ -148,15 +159,33 @@ def _play_all(player: Player, pipe: Any, message: bytes) -> _Finished:
     played = []
     try:
         jobs, has_limit = pickle.loads(message)
+        watch.seconds = max(job.agent.value.timeout for job in jobs)
         for episode in player.play_all(jobs, RemoteTab(ask, has_limit)):
             played.append(episode)
+            if has_hung_agent():
+                player.close()
+                return _Finished(played, None, has_hung_agent=True)
     except Exception as error:
         kind = InputError if isinstance(error, InputError) else EnvHarnessError
         return _Finished(played, kind(describe(error)))
     return _Finished(played, None)
 
 
-def _exit_with_parent(lifeline: Any) -> None:
-    with contextlib.suppress(EOFError, OSError):
-        lifeline.recv_bytes()
-    os._exit(1)
+class _Watch:
+    """Ends the worker if its parent is gone, or if Python itself is stuck.
+
+    Code in C, such as a regular expression, can keep every other thread from running, and with
+    them the deadline. faulthandler's timer needs no Python.
+    """
+
+    def __init__(self, lifeline: Any) -> None:
+        self._lifeline = lifeline
+        self.seconds = DEFAULT_TIMEOUT
+
+    def keep(self) -> None:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        with contextlib.suppress(EOFError, OSError):
+            while not self._lifeline.poll(_HEARTBEAT_SECONDS):
+                limit = self.seconds + _GRACE_SECONDS
+                faulthandler.dump_traceback_later(limit, exit=True, file=nowhere)
+        exit_at_once(1)

@@ -116,7 +116,9 @@ def test_an_edited_agent_does_not_inherit_the_old_ones_episodes(tmp_path, envrig
 def test_an_agent_that_kills_its_worker_costs_one_episode(tmp_path):
     result = eh.run(Corridor(), agent=DiesOnTaskB, out=tmp_path, rollouts=2, workers=2)
     assert (result.successes, result.errors, result.success_rate) == (4, 2, 1)
-    assert result.error_messages == {"worker: The worker died (exit status 7).": 2}
+    assert result.error_messages == {
+        "worker: The worker died (exit status 7) as the agent tests.toys:DiesOnTaskB played.": 2
+    }
 
 
 class Unreliable(Always):

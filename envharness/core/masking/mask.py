@@ -152,7 +152,7 @@ def _said_in(episode: Episode) -> list[str]:
         texts.append(grading.reason)
         texts += [text for each in grading.criteria for text in (each.name, each.reason)]
     if episode.first:
-        texts += [episode.first.goal, episode.first.text]
+        texts += [episode.first.goal, episode.first.text, episode.first.system_prompt]
     if episode.env_first:
         texts.append(episode.env_first.text)
     for turn in episode.turns:

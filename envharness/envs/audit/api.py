@@ -3,6 +3,7 @@
 import random
 from typing import Any
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action
 from envharness.core.seeds import derive_seed
 from envharness.core.text import shortened
@@ -10,7 +11,7 @@ from envharness.envs.audit.database import Books
 from envharness.envs.audit.generator import generate
 from envharness.envs.audit.records import Claim, Rule
 from envharness.envs.audit.tools import MAX_EVIDENCE, PAGE_SIZE, TOOLS
-from envharness.envs.tool_calls import Refusal, checked_arguments
+from envharness.envs.tool_calls import checked_arguments
 
 TIMED_OUT = "the filing timed out."
 
@@ -28,7 +29,7 @@ class Api:
     def call(self, action: Action, *, is_first: bool) -> dict[str, Any]:
         """An episode's first call never times out, and so neither does a Setup's."""
         if self.submitted:
-            raise Refusal("the audit is already submitted.")
+            raise ToolError("the audit is already submitted.")
         args = checked_arguments(action, TOOLS)
         self._is_reliable = is_first
         result: dict[str, Any] = getattr(self, f"_{action.name}")(**args)
@@ -52,9 +53,9 @@ class Api:
 
     def _page(self, table: str, vendor: str, cursor: int) -> dict[str, Any]:
         if not (rows := self.books.records(table, vendor)):
-            raise Refusal(f"these books have no vendor {shortened(vendor, 40)!r}.")
+            raise ToolError(f"these books have no vendor {shortened(vendor, 40)!r}.")
         if not 0 <= cursor < len(rows):
-            raise Refusal("there is no page at that cursor.")
+            raise ToolError("there is no page at that cursor.")
         end = cursor + PAGE_SIZE
         following = end if end < len(rows) else None
         return {
@@ -66,21 +67,21 @@ class Api:
 
     def _file_finding(self, rule: str, evidence: list[str]) -> dict[str, Any]:
         if not 1 <= len(cited := sorted(set(evidence))) <= MAX_EVIDENCE:
-            raise Refusal(f"a finding cites 1 to {MAX_EVIDENCE} records.")
+            raise ToolError(f"a finding cites 1 to {MAX_EVIDENCE} records.")
         vendors = set()
         for record in cited:
             if not (vendor := self.books.vendor_of(record)):
-                raise Refusal(f"there is no invoice or ledger entry {shortened(record, 40)!r}.")
+                raise ToolError(f"there is no invoice or ledger entry {shortened(record, 40)!r}.")
             vendors.add(vendor)
         if len(vendors) > 1:
-            raise Refusal("a finding's records must be one vendor's.")
+            raise ToolError("a finding's records must be one vendor's.")
         claim = Claim(rule=Rule(rule), vendor=vendors.pop(), evidence=tuple(cited))
         if not self._is_reliable:
             self._filings_until_timeout -= 1
             if self._filings_until_timeout == 0:
                 if self._stores_anyway:
                     self.books.file(claim)
-                raise Refusal(TIMED_OUT)
+                raise ToolError(TIMED_OUT)
         return {"filed": [_shown(self.books.file(claim), claim)]}
 
     def _list_findings(self) -> dict[str, Any]:
@@ -88,7 +89,7 @@ class Api:
 
     def _withdraw_finding(self, finding: int) -> dict[str, Any]:
         if not self.books.withdraw(finding):
-            raise Refusal(f"there is no finding {finding}.")
+            raise ToolError(f"there is no finding {finding}.")
         return {"withdrawn": [finding]}
 
     def _submit(self) -> dict[str, Any]:

@@ -4,11 +4,11 @@ import contextlib
 import copy
 from collections.abc import Iterator
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action
 from envharness.envs.audit.api import Api, filing
 from envharness.envs.audit.generator import generate
 from envharness.envs.audit.tools import PAGE_SIZE, TABLES
-from envharness.envs.tool_calls import Refusal
 
 
 def plan(api: Api, *, is_first: bool) -> list[Action]:
@@ -17,7 +17,7 @@ def plan(api: Api, *, is_first: bool) -> list[Action]:
     actions: list[Action] = []
     while not api.submitted:
         actions.append(action := next(_work(api)))
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(ToolError):
             api.call(action, is_first=is_first and len(actions) == 1)
     api.close()
     return actions

@@ -4,12 +4,11 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, unknown
+from envharness.core.errors import EnvHarnessError, InputError, ToolError, unknown
 from envharness.core.records import Action, Observation, Step, Tool
 from envharness.core.text import shortened
 from envharness.envs.browser.process import Driver, driver_python, package_folder
 from envharness.envs.browser.tools import read_call
-from envharness.envs.tool_calls import Refusal
 
 MAX_TREE = 200_000
 Page = dict[str, Any]
@@ -41,7 +40,7 @@ class BrowserEnv(Env):
     def _act(self, name: str, args: dict[str, Any]) -> Page:
         for key, value in args.items():
             if key.endswith("bid") and f"[{value}] " not in self._live["tree"]:
-                raise Refusal(f"the page shows no element with the id {value!r}.")
+                raise ToolError(f"the page shows no element with the id {value!r}.")
         return dict(self._driver.call("act", name=name, args=args))
 
     def _shown(self, page: Page) -> str:
@@ -79,10 +78,10 @@ class BrowserEnv(Env):
         page, was_over = self._live, self._over
         try:
             if was_over:
-                raise Refusal("the episode is over.")
+                raise ToolError("the episode is over.")
             page = self._page = self._act(*read_call(Action.of(action), self.tools))
             failure, self._over = page["failure"], page["done"]
-        except Refusal as refusal:
+        except ToolError as refusal:
             failure = str(refusal)
         self._text = (f"Error: {shortened(failure, 400)}\n\n" if failure else "") + self._shown(
             page

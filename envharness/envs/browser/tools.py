@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action, Tool
-from envharness.envs.tool_calls import Refusal
 
 MAX_TEXT = 20_000
 _TEXT = {"type": "string"}
@@ -65,11 +65,13 @@ def read_call(action: Action, tools: list[Tool]) -> tuple[str, dict[str, Any]]:
     """
     name = action.name.partition("(")[0]
     if not (tool := next((tool for tool in tools if tool.name == name), None)):
-        raise Refusal(f"unknown tool. The tools are {', '.join(tool.name for tool in tools)}.")
+        raise ToolError(f"unknown tool. The tools are {', '.join(tool.name for tool in tools)}.")
     schemas = tool.parameters["properties"]
     defaults = {key: schema["default"] for key, schema in schemas.items() if "default" in schema}
     if name != action.name or (args := defaults | action.args).keys() != schemas.keys():
-        raise Refusal(f"invalid arguments. Write {name}({', '.join(f'{k}=...' for k in schemas)}).")
+        raise ToolError(
+            f"invalid arguments. Write {name}({', '.join(f'{k}=...' for k in schemas)})."
+        )
     return name, {key: _checked(key, args[key], schema) for key, schema in schemas.items()}
 
 
@@ -95,4 +97,4 @@ def _checked(key: str, value: Any, schema: dict[str, Any]) -> Any:
         "array": "a list of texts",
         "boolean": "true or false",
     }
-    raise Refusal(f"invalid argument. {key} must be {wanted[schema['type']]}.")
+    raise ToolError(f"invalid argument. {key} must be {wanted[schema['type']]}.")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from envharness.core.errors import InputError, unknown
+from envharness.core.errors import InputError, ToolError, unknown
 from envharness.core.records import Expected, Observation, Score
 from envharness.envs.browser.configs import (
     SITES,
@@ -19,7 +19,6 @@ from envharness.envs.browser.env import BrowserEnv, Page, chosen_names
 from envharness.envs.browser.process import BrowserError, Driver, driver_python
 from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS
 from envharness.envs.browser.turns import SiteTurn
-from envharness.envs.tool_calls import Refusal
 from envharness.models.chat import ChatModel
 from envharness.models.reasoning import without_reasoning
 from envharness.models.settings import DEFAULT_MODEL, ModelSettings
@@ -149,7 +148,7 @@ class WebArena(BrowserEnv):
             self._answer = args.get("text", "N/A")
             return self._live | {"done": True, "failure": ""}
         if name == "goto" and origin(args["url"]) not in map(origin, self._sites.values()):
-            raise Refusal(f"only these sites can be opened: {', '.join(self._sites.values())}")
+            raise ToolError(f"only these sites can be opened: {', '.join(self._sites.values())}")
         self._keep_turn()
         self._sites_are_fresh = False
         page = super()._act(name, args)

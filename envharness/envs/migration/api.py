@@ -4,6 +4,7 @@ import random
 import sqlite3
 from typing import Any
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action
 from envharness.core.seeds import derive_seed
 from envharness.envs.migration.database import NEW_COLUMNS, Database
@@ -15,7 +16,7 @@ from envharness.envs.migration.tools import (
     TARGET_PAGE_SIZE,
     TOOLS,
 )
-from envharness.envs.tool_calls import Refusal, checked_arguments, is_storable
+from envharness.envs.tool_calls import checked_arguments, is_storable
 
 RATE_LIMITED = "rate limit reached. Call wait, then try again."
 CONNECTION_LOST = "connection lost during the write."
@@ -45,16 +46,16 @@ class Api:
         """An episode's first call never loses its connection, and so neither does a Setup's."""
         self._is_reliable = is_first
         if self.submitted:
-            raise Refusal("the migration is already submitted.")
+            raise ToolError("the migration is already submitted.")
         args = checked_arguments(action, TOOLS)
         if action.name not in ("wait", "submit"):
             if not self.calls_left:
-                raise Refusal(RATE_LIMITED)
+                raise ToolError(RATE_LIMITED)
             self.calls_left -= 1
         try:
             return getattr(self, f"_{action.name}")(**args)  # type: ignore[no-any-return]
         except sqlite3.IntegrityError as error:
-            raise Refusal(f"{error}. Nothing was changed.") from None
+            raise ToolError(f"{error}. Nothing was changed.") from None
 
     def close(self) -> None:
         self.database.close()
@@ -73,16 +74,16 @@ class Api:
 
     def _insert(self, table: str, rows: list[Row]) -> dict[str, Any]:
         if not 1 <= len(rows) <= BATCH_SIZE:
-            raise Refusal(f"insert takes 1 to {BATCH_SIZE} rows, not {len(rows)}.")
+            raise ToolError(f"insert takes 1 to {BATCH_SIZE} rows, not {len(rows)}.")
         for row in rows:
             if row.keys() != set(NEW_COLUMNS[table]) or not all(map(is_storable, row.values())):
                 columns = ", ".join(NEW_COLUMNS[table])
-                raise Refusal(f"each row needs a string or an integer for exactly: {columns}.")
+                raise ToolError(f"each row needs a string or an integer for exactly: {columns}.")
         if table == "customers" and not self._is_reliable:
             self._batches += 1
             if stored := self._failing_batches.get(self._batches):
                 self.database.insert(table, rows[:stored])
-                raise Refusal(CONNECTION_LOST)
+                raise ToolError(CONNECTION_LOST)
         return {"ids": self.database.insert(table, rows)}
 
     def _delete(self, table: str, ids: list[int]) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 import contextlib
 import copy
 
+from envharness.core.errors import ToolError
 from envharness.core.records import Action
 from envharness.envs.migration.api import Api
 from envharness.envs.migration.generator import generate
 from envharness.envs.migration.tools import BATCH_SIZE
-from envharness.envs.tool_calls import Refusal
 
 
 def plan(api: Api, *, is_first: bool) -> list[Action]:
@@ -19,7 +19,7 @@ def plan(api: Api, *, is_first: bool) -> list[Action]:
         if not api.calls_left and action.name != "submit":
             action = Action(name="wait")
         actions.append(action)
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(ToolError):
             api.call(action, is_first=is_first and len(actions) == 1)
     api.close()
     return actions

@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from envharness.core.errors import InputError
+from envharness.core.errors import InputError, ToolError
 from envharness.core.files import read_text
 from envharness.core.text import shortened
-from envharness.envs.tool_calls import Refusal
 
 GLOB_HITS, GREP_HITS, READ_LINES, MAX_READ_LINES, MAX_OUTPUT = 50, 60, 200, 400, 6000
 _MAX_PATTERN, _HIT_LENGTH, _ROOM_FOR_NOTE = 1000, 400, 100
@@ -48,12 +47,12 @@ class Documents:
 
     def _existing(self, path: str) -> list[str]:
         if not (names := self.named(path)):
-            raise Refusal(f"there is no document {shortened(path, 100)!r}. Find one with glob.")
+            raise ToolError(f"there is no document {shortened(path, 100)!r}. Find one with glob.")
         return names
 
     def _text(self, name: str) -> str:
         if not self._is_document(path := self._folder / name):  # It may have changed since.
-            raise Refusal(f"{name} is no longer a document.")
+            raise ToolError(f"{name} is no longer a document.")
         return read_text(path, _MAX_BYTES)
 
     def glob(self, pattern: str) -> str:
@@ -78,10 +77,10 @@ class Documents:
     def read(self, path: str, start: int = 1, limit: int = READ_LINES) -> str:
         name, *others = self._existing(path)
         if others:
-            raise Refusal(f"that names {len(others) + 1} documents. Name one, such as {name}.")
+            raise ToolError(f"that names {len(others) + 1} documents. Name one, such as {name}.")
         lines = self._text(name).rstrip("\n").split("\n")
         if not 1 <= start <= len(lines) or limit < 1:
-            raise Refusal(f"{name} has lines 1 to {len(lines)}, and limit is at least 1.")
+            raise ToolError(f"{name} has lines 1 to {len(lines)}, and limit is at least 1.")
         chosen = lines[start - 1 : start - 1 + min(limit, MAX_READ_LINES)]
         shown = _fitting(f"{number}: {line}" for number, line in enumerate(chosen, start))
         if (following := start + len(shown)) <= len(lines):
@@ -91,7 +90,7 @@ class Documents:
 
 def _checked(pattern: str) -> str:
     if not 1 <= len(pattern) <= _MAX_PATTERN:
-        raise Refusal(f"a pattern has 1 to {_MAX_PATTERN} characters.")
+        raise ToolError(f"a pattern has 1 to {_MAX_PATTERN} characters.")
     return pattern
 
 

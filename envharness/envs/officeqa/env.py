@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, unknown
+from envharness.core.errors import EnvHarnessError, ToolError, unknown
 from envharness.core.records import Action, Expected, Observation, Score, Step
 from envharness.envs.data_folders import data_folder
 from envharness.envs.officeqa import dataset
@@ -18,7 +18,7 @@ from envharness.envs.officeqa.documents import (
     Documents,
 )
 from envharness.envs.officeqa.scoring import GRADERS, normalised
-from envharness.envs.tool_calls import Refusal, checked_arguments, tool
+from envharness.envs.tool_calls import checked_arguments, tool
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 TOOLS = [
@@ -108,7 +108,7 @@ class OfficeQA(Env):
             raise EnvHarnessError("Call reset() first.")
         try:
             self._text, refused = self._call(Action.of(action)), False
-        except Refusal as refusal:
+        except ToolError as refusal:
             self._text, refused = f"Error: {refusal}", True
         out_of_steps = self.count_step()
         return Step(
@@ -121,7 +121,7 @@ class OfficeQA(Env):
 
     def _call(self, action: Action) -> str:
         if self._verdict:
-            raise Refusal("the question is already answered.")
+            raise ToolError("the question is already answered.")
         if action.name == "answer" and type(number := action.args.get("text")) in (int, float):
             action = Action(name="answer", args={**action.args, "text": str(number)})
         args = checked_arguments(action, TOOLS)

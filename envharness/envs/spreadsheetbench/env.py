@@ -11,11 +11,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, describe, missing_extra, unknown
+from envharness.core.errors import (
+    EnvHarnessError,
+    InputError,
+    ToolError,
+    describe,
+    missing_extra,
+    unknown,
+)
 from envharness.core.records import Action, Grading, Observation, Score, Step
 from envharness.envs.data_folders import data_folder
 from envharness.envs.spreadsheetbench import dataset, gradability, libreoffice, verifier, workbooks
-from envharness.envs.tool_calls import Refusal, checked_arguments, tool
+from envharness.envs.tool_calls import checked_arguments, tool
 from envharness.sandbox import pool, runtime
 from envharness.sandbox.commands import ConfinedFolder
 from envharness.sandbox.limits import check_timeout
@@ -155,10 +162,10 @@ class SpreadsheetBench(Env):
         action, folder = Action.of(action), self._live
         try:
             if self._verdict:
-                raise Refusal("the workbook is already submitted.")
+                raise ToolError("the workbook is already submitted.")
             args = checked_arguments(action, TOOLS)
             refused = self._run(folder, **args) if action.name == "run_python" else self._submit()
-        except Refusal as refusal:
+        except ToolError as refusal:
             self._text, refused = f"Error: {refusal}", True
         out_of_steps = self.count_step()
         return Step(

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from envharness.core.belief import BeliefParser
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, missing_extra, unknown
+from envharness.core.errors import EnvHarnessError, InputError, ToolError, missing_extra, unknown
 from envharness.core.records import Action, Grading, Observation, Score, Step
 from envharness.envs.swebench.belief import RepositoryBelief
 from envharness.envs.swebench.grading import Grade, Grader
 from envharness.envs.swebench.instances import SPLITS, Instance, changed_files, load_instances
 from envharness.envs.swebench.recipes import apply_command, completed
 from envharness.envs.swebench.tools import TOOLS, statement
-from envharness.envs.tool_calls import Refusal
 
 # testbed.py imports Docker's client, which is slow to load, and every diagnosis imports every env.
 if TYPE_CHECKING:
@@ -109,7 +108,7 @@ class SweBench(Env):
         action, image, was_over = Action.of(action), self._live.image, self._submitted is not None
         try:
             if was_over:
-                raise Refusal("you have already submitted.")
+                raise ToolError("you have already submitted.")
             if action.name == "bash":
                 self._text = self._bash(image, _command_of(action))
                 refused = self._exit_code != 0
@@ -117,8 +116,8 @@ class SweBench(Env):
                 self._submitted, self._text, refused = self._patch(), "Submitted.", False
                 self.close()
             else:
-                raise Refusal('the tools are bash(command="...") and submit.')
-        except Refusal as refusal:
+                raise ToolError('the tools are bash(command="...") and submit.')
+        except ToolError as refusal:
             self._text, refused = f"Error: {refusal}", True
         is_over, out_of_steps = self._submitted is not None, self.count_step()
         return Step(
@@ -145,9 +144,9 @@ class SweBench(Env):
             return b""
         done = self._testbed.diff(self._start, MAX_PATCH_BYTES)
         if done.status:
-            raise Refusal(f"git cannot list your changes. Repair it first. {done.text[-500:]}")
+            raise ToolError(f"git cannot list your changes. Repair it first. {done.text[-500:]}")
         if done.skipped:
-            raise Refusal(f"your changes exceed {MAX_PATCH_BYTES:,} bytes. Remove large files.")
+            raise ToolError(f"your changes exceed {MAX_PATCH_BYTES:,} bytes. Remove large files.")
         return done.head + done.tail
 
     def observe(self) -> Observation:
@@ -182,7 +181,7 @@ class SweBench(Env):
         gold = self._live.instance.patch
         try:
             present = self._patch().decode()
-        except (Refusal, UnicodeError) as error:
+        except (ToolError, UnicodeError) as error:
             raise EnvHarnessError(f"The solver cannot undo the changes: {error}") from None
         if self._testbed and set(changed_files(present)) == set(changed_files(gold)):
             is_applied = not self._testbed.run(apply_command(gold, "-R", "--check"), 60, 2).status
@@ -220,10 +219,10 @@ def _edits(patch: str) -> dict[str, int]:
 def _command_of(action: Action) -> str:
     command = action.args.get("command")
     if not isinstance(command, str) or len(action.args) > 1:
-        raise Refusal('bash takes one string: bash(command="...").')
+        raise ToolError('bash takes one string: bash(command="...").')
     encoded = command.encode(errors="replace")
     if b"\0" in encoded or len(encoded) > MAX_COMMAND_BYTES:
-        raise Refusal(f"a command has at most {MAX_COMMAND_BYTES:,} bytes, and no null byte.")
+        raise ToolError(f"a command has at most {MAX_COMMAND_BYTES:,} bytes, and no null byte.")
     return encoded.decode()
 
 

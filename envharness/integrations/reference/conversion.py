@@ -106,6 +106,5 @@ def _try_out(env: Env) -> None:
         if plan := plan_for(env):
             agents.append(ReplayAgent(plan))
     for agent in agents:
-        # Rules may well block the plan, so that the agent runs out of actions.
         if (fault := play(env, agent).error) and fault.source != "agent":
             raise (RulesError if fault.source == "rules" else InputError)(fault.message)

@@ -8,7 +8,7 @@ from envharness.agents.baselines import ScriptedAgent
 from envharness.core.env import Env, base_envs
 from envharness.core.errors import EnvHarnessError
 from envharness.core.protocols import HasScriptedAgent, Inspectable
-from envharness.core.records import Action, Episode, Observation
+from envharness.core.records import Action, Ending, Episode, Observation
 from envharness.layers.spec import LayerSpec
 from envharness.rigger.gates.bench import Bench, each_left_out
 from envharness.rigger.gates.probes import VerbRandomAgent
@@ -61,8 +61,9 @@ def _has_effect(layer: LayerSpec, with_it: Episode, without_it: Episode) -> bool
 
 def _difference(played: Episode, repeated: Episode) -> Difference | None:
     """Where an agent gave up, its replay runs out of actions. That is the same ending."""
-    if all(e.error and e.error.source == "agent" for e in (played, repeated)):
-        repeated = repeated.model_copy(update={"error": played.error})
+    if played.error and played.error.source == "agent" and repeated.ending is Ending.AGENT_STOPPED:
+        gave_up = {"error": played.error, "ending": played.ending, "score": None}
+        repeated = repeated.model_copy(update=gave_up)
     return first_difference(played, repeated)
 
 

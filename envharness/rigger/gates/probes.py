@@ -56,7 +56,8 @@ class VerbRandomAgent(RandomAgent):
 
 def visible_text(observation: Observation) -> str:
     """Every place where a layer could write to the agent, apart from the command list."""
-    parts = [observation.text, observation.goal, *(tool.description for tool in observation.tools)]
+    parts = [observation.text, observation.goal, observation.system_prompt]
+    parts += [tool.description for tool in observation.tools]
     return "\n".join([*parts, *_strings_in(observation.data)])
 
 

@@ -7,16 +7,16 @@ from functools import partial
 from envharness.agents.baselines import RandomAgent, ScriptedAgent
 from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env, base_envs
-from envharness.core.errors import EnvHarnessError
+from envharness.core.errors import AgentStopped, EnvHarnessError
 from envharness.core.masking.mask import excerpt
 from envharness.core.protocols import HasScriptedAgent, Solvable
-from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.core.records import Action, Ending, Episode, Observation, Outcome
 from envharness.core.solving import plan_for
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
 from envharness.rigger.gates.probes import idle_actions, mentioned
 from envharness.rigger.gates.problems import Gate, GatesCouldNotRun, Rejected
-from envharness.rollouts.loop import play
+from envharness.rollouts.loop import play_once
 
 AGENT_ROLLOUTS = 10
 _SOLVER_TRIES = 4
@@ -39,7 +39,9 @@ class PersistentSolver:
         self._tried: list[str] = []
 
     def act(self, observation: Observation) -> Action | str:
-        if not (plan := plan_for(self._env)):
+        if (plan := plan_for(self._env)) == []:
+            raise AgentStopped
+        if plan is None:
             raise EnvHarnessError("the solver has no plan from here")
         wanted = Action.of(plan[0])
         if wanted != self._stuck_on or len(plan) < self._plan_length:
@@ -111,7 +113,7 @@ def agent_witness(bench: Bench, seed: int, agent: AgentSpec) -> Witness | None:
     agent.check(bench.env)
     faults = []
     for number in range(AGENT_ROLLOUTS):
-        episode = play(bench.env, agent.build(bench.env, number), bench.task, seed)
+        episode = play_once(bench.env, agent.build(bench.env, number), bench.task, seed)
         if episode.outcome is Outcome.SUCCESS:
             again = bench.repeat(episode)
             if again.outcome is Outcome.SUCCESS:
@@ -181,4 +183,6 @@ def why_not_won(episode: Episode) -> str:
             f"({excerpt(worst.observation.text, 100)!r}). Leave a way to win, and name it in "
             "the reply."
         )
+    if episode.ending in (Ending.TERMINATED, Ending.AGENT_STOPPED):
+        return f"The solver's plan ended after {len(episode.turns)} steps, and had not won."
     return f"The episode was cut off after {len(episode.turns)} steps. Allow more, or ask for less."

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import ray
 from ray import exceptions
 
+from envharness.agents.threads import has_hung_agent
 from envharness.core.errors import EnvHarnessError, InputError, describe
+from envharness.core.processes import exit_at_once
 from envharness.core.secrets import without_secrets
 from envharness.core.text import shortened
 from envharness.rollouts.jobs import Shared
@@ -24,6 +26,7 @@ from envharness.rollouts.ray.tabs import start_mailbox
 T = TypeVar("T")
 TRIES = 4
 _SECONDS_TO_NOTICE_CTRL_C = 2
+_SECONDS_TO_ANSWER = 0.2
 _WHAT_A_NODE_NEEDS = (
     "Each node needs the packages and data folders that the driver has, and any provider's key in "
     "the environment of its `ray start`."
@@ -45,6 +48,10 @@ class Failure(NamedTuple):
     def of(error: Exception) -> "Failure":
         node = socket.gethostname()
         return Failure(isinstance(error, InputError), without_secrets(describe(error)), node)
+
+
+class _Retiring:
+    """From a worker that holds a hung agent: it is about to exit, so ask another."""
 
 
 class Cluster:
@@ -105,6 +112,9 @@ class Cluster:
                     # However often that happens, it is no fault of the work's.
                     running[0] = remote.remote(self._code, self._site, work, args)
                     continue
+                if isinstance(outcome, _Retiring):
+                    running[0] = remote.remote(self._code, self._site, work, args)
+                    continue
                 running.clear()
                 if isinstance(outcome, Failure):
                     raise self.explained(outcome)
@@ -155,6 +165,9 @@ def _remote(gpus: float) -> Any:
 
 
 def _work(code: str | None, site: RayValue[Site], work: Callable[..., Any], args: Any) -> Any:
+    if has_hung_agent():
+        threading.Timer(_SECONDS_TO_ANSWER, exit_at_once, [0]).start()
+        return _Retiring()
     try:
         _settle(code, site)
         return work(*args)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envharness import Action
+from envharness.core.errors import ToolError
 from envharness.envs.browser.configs import origin
 from envharness.envs.browser.tools import PAGE_TOOLS, SITE_TOOLS, read_call
-from envharness.envs.tool_calls import Refusal
 
 TOOLS = PAGE_TOOLS + SITE_TOOLS
 
@@ -41,7 +41,7 @@ def test_a_number_for_an_id_and_one_option_for_a_list_are_forgiven(text):
     ids=lambda text: text[:30],
 )
 def test_anything_else_is_refused(text):
-    with pytest.raises(Refusal):
+    with pytest.raises(ToolError):
         read_call(Action(text=text), TOOLS)
 
 
@@ -52,7 +52,7 @@ VALUES = st.recursive(
 
 @given(st.sampled_from(TOOLS), st.lists(VALUES, max_size=3))
 def test_what_is_accepted_is_plain_data_of_the_right_shape(tool, values):
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(ToolError):
         name, args = read_call(
             Action(
                 name=tool.name, args=dict(zip(tool.parameters["properties"], values, strict=False))
