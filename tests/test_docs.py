@@ -88,9 +88,12 @@ def _traces(path, request):
     shutil.copy(ROOT / "tests/dumps/traces/exports/phoenix_spans.csv.gz", path)
 
 
-def _the_agent_of_the_how_to(path, request):
-    blocks = Page(ROOT / "docs/how-to/run-an-agent.md").blocks()
-    Path("my_agent.py").write_text(next(b.text for b in blocks if "class MyAgent" in b.text))
+def _from_the_page(page, name):
+    def write(path, request):
+        blocks = Page(ROOT / "docs/how-to" / page).blocks()
+        Path(name).write_text(next(b.text for b in blocks if b.text.startswith(f"# {name}")))
+
+    return write
 
 
 def _swebench_rows(path, request):
@@ -123,7 +126,8 @@ GIVEN = {
     "runs/rig": _a_rig,
     "my_logs": _a_dump,
     "my_traces": _traces,
-    "my_agent": _the_agent_of_the_how_to,
+    "my_agent": _from_the_page("run-an-agent.md", "my_agent.py"),
+    "shop": _from_the_page("bring-your-tools.md", "shop.py"),
     "their_run/checkpoints": _reference_files,
     "corpus.jsonl": _a_reference_corpus,
 }

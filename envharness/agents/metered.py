@@ -28,7 +28,7 @@ class Reports:
             yield
         finally:
             if ticket is None and (self._last.tokens or self._last.cost):
-                ticket = payer.reserve(self._last, self._last)
+                ticket = payer.reserve(Usage(), self._last)  # It is spent already.
             if ticket is not None:
                 payer.settle(ticket, self._last)
 

@@ -19,7 +19,7 @@ from envharness.core.records import Action, Observation, Score, Step
 FREE_STEP = "free_step"
 """In `Step.info`: the step is off the budget. At most `max_steps` of an episode's steps can be."""
 LAYER_USAGE = "layer_usage"
-"""In `Step.info`: the `Usage` of a layer's or a user's model calls, which the episode pays for."""
+"""In `Step.info`: the `Usage` of a layer's own model calls, which the episode pays for."""
 _METHODS = ("reset", "step", "observe", "score", "tasks", "task_type", "close")
 
 

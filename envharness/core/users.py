@@ -1,9 +1,29 @@
 """The other side of a conversation."""
 
+import threading
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 from envharness.core.errors import InputError
+from envharness.core.records import Usage
+
+
+class _Bills(threading.local):
+    """What users' models have cost in this thread, and no episode has yet been charged.
+
+    A user may speak in a reset, or in a Setup, where there is no step to carry the cost.
+    """
+
+    def __init__(self) -> None:
+        self.unpaid: list[Usage] = []
+
+    def added_to(self, usage: Usage) -> Usage:
+        while self.unpaid:
+            usage += self.unpaid.pop()
+        return usage
+
+
+USER_BILLS = _Bills()
 
 
 @runtime_checkable

@@ -235,7 +235,7 @@ def coding_sightings(episode: Episode) -> Iterator[tuple[FailureMode, list[Sight
     if not any(turn.action.args and command_of(turn.action) for turn in episode.turns):
         return
     steps = list(_steps(episode))
-    was_cut_off = episode.ending not in (Ending.TERMINATED, Ending.UNKNOWN)
+    was_cut_off = episode.ending not in (Ending.TERMINATED, Ending.AGENT_STOPPED, Ending.UNKNOWN)
     for mode, find in CODING_MODES.items():
         if was_cut_off and mode in (_FAILING_TESTS, _UNTESTED):  # It never chose to finish.
             continue

@@ -162,6 +162,8 @@ def _ids_in(args: dict[str, Any]) -> Iterator[str]:
 
 def early_stop(episode: Episode) -> list[Sighting]:
     turns = episode.turns
+    if turns and episode.ending is Ending.AGENT_STOPPED and turns[-1].refused:
+        return [Sighting(len(turns), "It stopped after this had failed.")]
     if not turns or not (_submits(turns[-1].action) or turns[-1].action.name == "respond"):
         return []
     if _GIVING_UP.search(f"{turns[-1].thought[-2000:]} {turns[-1].action.text[:2000]}"):

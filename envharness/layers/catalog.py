@@ -64,7 +64,8 @@ def _main_verb(env: Env) -> str | None:
 
 
 def _lost_replies(env: Env, strength: float) -> Layers:
-    verb = _main_verb(env)
+    # A task's expected calls are mostly reads, whose lost replies cost an agent nothing.
+    verb = None if env.observe().on_message else _main_verb(env)
     return _use("lost_replies", rate=round(0.8 * strength, 3), verbs=[verb] if verb else [])
 
 
@@ -85,6 +86,8 @@ def _head_start(env: Env, strength: float) -> Layers:
     for _ in range(max(1, round(strength * len(plan)))):
         if len(plan) <= _STEPS_LEFT_TO_THE_AGENT or env.step(plan[0]).refused:
             break
+        if env.observe().on_message and env.score().success:
+            break  # Only reads and a last word are left.
         done.append(plan[0])
         env.steps_taken = 0  # As in a Setup.
         plan = _plan(env)

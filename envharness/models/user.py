@@ -14,8 +14,9 @@ from pydantic import ValidationError
 
 from envharness.core.errors import InputError, ProviderError
 from envharness.core.files import cache_folder, write_text
-from envharness.core.records import Episode, Record, Usage
+from envharness.core.records import Episode, Record
 from envharness.core.templates import render
+from envharness.core.users import USER_BILLS
 from envharness.models.chat import ChatModel
 from envharness.models.completions import Message
 from envharness.models.reasoning import without_reasoning
@@ -72,8 +73,6 @@ class ModelUser:
         self._prompt = render("models/prompts/user.j2", instructions=instructions, stop=STOP)
         self._store = Path(store).expanduser() if store else cache_folder() / "user_replies"
         self._dialogue: _Dialogue = (opening,) if opening else ()
-        self.usage = Usage()
-        """What its replies have cost so far."""
 
     def opening(self) -> str:
         """The first thing that the user says."""
@@ -131,7 +130,7 @@ class ModelUser:
         if not line or (STOP in line and not dialogue):
             problem = f"{self._model}, which plays the user, had nothing to say."
             raise ProviderError(problem, completion.usage, was_reply=True)
-        self.usage += completion.usage
+        USER_BILLS.unpaid.append(completion.usage)
         return line
 
 

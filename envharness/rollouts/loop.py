@@ -36,6 +36,7 @@ from envharness.core.records import (
     Usage,
 )
 from envharness.core.secrets import without_secrets
+from envharness.core.users import USER_BILLS
 from envharness.rollouts.explanations import explanation_of
 
 EpisodeLoop = Generator[Observation, str | Action | Reply, Episode]
@@ -52,6 +53,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
     usage = Usage()
     result: dict[str, Any] = {"ending": Ending.STEP_LIMIT}
     running: FaultSource = "env"
+    USER_BILLS.unpaid.clear()
     try:
         task = env.resolve_task(task)
         result["task_type"] = env.task_type(task)
@@ -61,7 +63,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
         result["policy"] = observation.system_prompt and without_secrets(observation.system_prompt)
         limit, spent = env.max_steps, 0
         while spent < limit:
-            running = "agent"
+            usage, running = USER_BILLS.added_to(usage), "agent"
             try:
                 answer = yield observation
             except AgentStopped:
@@ -119,7 +121,7 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
             task=task or "",
             seed=seed,
             turns=turns,
-            usage=usage,
+            usage=USER_BILLS.added_to(usage),
             seconds=time.perf_counter() - started,
         )
     except ValidationError as error:

@@ -17,7 +17,7 @@ from envharness.core.processes import exit_at_once, kill_tree
 from envharness.rollouts.accounts import Question, RemoteTab, Tab
 from envharness.rollouts.jobs import Job, Played, Player
 
-_HEARTBEAT_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 1.0
 _GRACE_SECONDS = 10.0
 
 
@@ -159,7 +159,7 @@ def _play_all(player: Player, watch: "_Watch", pipe: Any, message: bytes) -> _Fi
     played = []
     try:
         jobs, has_limit = pickle.loads(message)
-        watch.seconds = max(job.agent.value.timeout for job in jobs)
+        watch.allow(max(job.agent.value.timeout for job in jobs))
         for episode in player.play_all(jobs, RemoteTab(ask, has_limit)):
             played.append(episode)
             if has_hung_agent():
@@ -180,12 +180,19 @@ class _Watch:
 
     def __init__(self, lifeline: Any) -> None:
         self._lifeline = lifeline
-        self.seconds = DEFAULT_TIMEOUT
+        self._seconds = DEFAULT_TIMEOUT
+        self._nowhere = os.open(os.devnull, os.O_WRONLY)
+        self._lock = threading.Lock()
+
+    def allow(self, seconds: float | None = None) -> None:
+        """Start the timer again."""
+        with self._lock:
+            self._seconds = seconds or self._seconds
+            limit = self._seconds + _GRACE_SECONDS
+            faulthandler.dump_traceback_later(limit, exit=True, file=self._nowhere)
 
     def keep(self) -> None:
-        nowhere = os.open(os.devnull, os.O_WRONLY)
         with contextlib.suppress(EOFError, OSError):
             while not self._lifeline.poll(_HEARTBEAT_SECONDS):
-                limit = self.seconds + _GRACE_SECONDS
-                faulthandler.dump_traceback_later(limit, exit=True, file=nowhere)
+                self.allow()
         exit_at_once(1)

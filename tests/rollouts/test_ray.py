@@ -308,3 +308,17 @@ def test_after_a_node_is_killed_every_episode_appears_exactly_once(tmp_path, on_
     assert not nodes.worker_nodes and (result.episodes, result.errors) == (1204, 0)
     assert len((tmp_path / "ray" / "episodes.jsonl").read_bytes().splitlines()) == 1204
     assert episodes(tmp_path / "ray") == episodes(tmp_path / "local")
+
+
+def test_a_worker_with_a_hung_agent_is_replaced(on_ray, tmp_path):
+    def blocks_once(episode):
+        episode.step(f"worker {os.getpid()}")
+        if not (tmp_path / "hung").exists():
+            (tmp_path / "hung").touch()
+            threading.Event().wait()
+
+    options = {"agent": blocks_once, "agent_timeout": 0.3, "workers": 1, **on_ray}
+    result = eh.run(Corridor(2), tasks=1, rollouts=4, out=tmp_path / "run", **options)
+    hung, *later = [episode.turns[0].action.text for episode in eh.read_run(tmp_path / "run")]
+    assert result.errors == 1 and "blocks_once hung" in result.commonest_error
+    assert len(later) == 3 and hung not in later

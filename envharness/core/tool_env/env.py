@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from envharness.core.awaiting import awaited
 from envharness.core.calls import parse_call
-from envharness.core.env import LAYER_USAGE, Env
+from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError, ToolError, describe, unknown
 from envharness.core.messages import as_meant
-from envharness.core.records import Action, Expected, Observation, Score, Step, Tool, Usage
+from envharness.core.records import Action, Expected, Observation, Score, Step, Tool
 from envharness.core.tool_env.solver import CLOSING_MESSAGE, closing_messages, still_to_do
 from envharness.core.tool_env.state import as_json_data, attributes, small_attributes
 from envharness.core.tool_env.tools import marked_methods, tools_of
@@ -35,8 +35,6 @@ class _Episode:
     taken: list[tuple[Action, bool]] = field(default_factory=list)
     """Each action, and whether it was refused."""
     is_over: bool = False
-    charged: Usage = field(default_factory=Usage)
-    """How much of the user's cost the steps have reported."""
 
 
 class ToolEnv(Env):
@@ -179,7 +177,6 @@ class ToolEnv(Env):
             terminated=episode.is_over,
             truncated=is_last and not episode.is_over,
             refused=refused,
-            info=self.__new_cost(),
         )
 
     def __answer(self, action: Action, names: list[str]) -> None:
@@ -210,14 +207,6 @@ class ToolEnv(Env):
             raise EnvHarnessError(
                 f"The tool {action.name} returned what is neither text nor JSON data: {error}."
             ) from None
-
-    def __new_cost(self) -> dict[str, Usage]:
-        episode = self.__live()
-        spent = getattr(episode.user, "usage", None)
-        if not isinstance(spent, Usage) or spent == episode.charged:
-            return {}
-        new, episode.charged = spent - episode.charged, spent
-        return {LAYER_USAGE: new}
 
     def observe(self) -> Observation:
         episode = self.__live()
