@@ -106,7 +106,7 @@ class Arms:
             "env": chosen.stack.env.name,
             "options": chosen.stack.env.options,
             "tasks": chosen.tasks,
-            "agent": player.agent.name,
+            "agent": player.agent,
             "model_settings": player.settings,
             "out": place,
             **self.runner.placement.values_of(Placement),
