@@ -63,7 +63,8 @@ class Shouting(Rules):
         if observation.speaker != "user":
             return observation.model_copy(update={"on_message": None})
         policy = observation.system_prompt + " Be polite."
-        return observation.model_copy(update={"text": observation.text.upper(), "system_prompt": policy})
+        edits = {"text": observation.text.upper(), "system_prompt": policy}
+        return observation.model_copy(update=edits)
 """
 
 
