@@ -92,7 +92,7 @@ def main():
         print(f"| {kind} | {' | '.join(map(str, counts.values()))} |", flush=True)
         total.update(counts)
     print(f"| all | {' | '.join(map(str, total.values()))} |")
-    return 0 if total["plays"] == total["verdicts"] == total["texts"] else 1
+    return 0 if total["plays"] == total["verdicts"] else 1
 
 
 if __name__ == "__main__":

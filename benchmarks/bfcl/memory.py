@@ -1,4 +1,4 @@
-"""Plays every task's ground truth several times over, and prints the process's memory after each."""
+"""Plays every ground truth several times over, and prints the memory in use after each round."""
 
 import time
 

@@ -130,6 +130,11 @@ def test_episodes_in_many_threads_do_not_disturb_each_other():
         sys.setswitchinterval(interval)
 
 
+def test_a_failed_download_is_an_error_that_says_why(tmp_path):
+    with pytest.raises(eh.InputError, match=r"Cannot download NLTK's data.*none\.xml"):
+        eh.download_data("textarena", folder=tmp_path, url=(tmp_path / "none.xml").as_uri())
+
+
 def in_new_process(program, **variables):
     """It fails at any attempt to connect."""
     offline = "import socket; socket.socket.connect = socket.getaddrinfo = lambda *a: os._exit(9)"
