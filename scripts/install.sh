@@ -5,6 +5,8 @@
 TEST_EXTRAS=dev,embeddings,mcp,openenv,parquet,ray,spreadsheetbench,swebench,textarena,train
 # shellcheck disable=SC2034
 TESTED_TORCH=torch==2.13.0
+# shellcheck disable=SC2034
+BFCL=bfcl-eval==2026.3.23 # Installed without its pins. torch brings mpmath.
 
 install() {
     [[ -z ${ENVHARNESS_INSTALLED:-} ]] || return 0 # .ci/run has done it, with a faster installer.

@@ -26,6 +26,7 @@ INTEGRATION_FIXTURES = {
 
 EXTRA_MODULES = (
     "alfworld",
+    "bfcl_eval",
     "datasets",
     "matplotlib",
     "onnxruntime",
@@ -35,6 +36,7 @@ EXTRA_MODULES = (
     "playwright",
     "ray",
     "swebench",
+    "textarena",
     "textworld",
     "torch",
     "transformers",

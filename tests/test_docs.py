@@ -56,7 +56,7 @@ PARSED_COMMANDS = {
 # Other programs' lines, which are neither run nor checked.
 EXEMPT_COMMANDS = {
     r"^(sudo )?apt install ": "It changes the machine.",
-    r"^(\S+/)?pip install [\w=.-]+$": "It installs another project's package.",
+    r"^(\S+/)?pip install( [\w=.-]+)+$": "It installs another project's package.",
     r"^(python3[.\d]* -m venv|source \.venv)": "The tests have their own venv.",
     r"^python -c import datasets": "It downloads from the internet.",
     r"^vf-eval ": "verifiers needs a venv of its own.",

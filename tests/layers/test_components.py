@@ -83,9 +83,9 @@ def test_confirm_submit():
 @pytest.mark.parametrize("component", GENERAL_COMPONENTS, ids=lambda component: component.name)
 def test_each_dial_gives_a_stack_that_passes_the_gates(component, alfworld_data):
     checked = 0
-    for name in ("migration", "alfworld"):
+    for name in ("migration", "alfworld", "tests.shops:Desk"):
         with eh.make(name) as env:
-            env.reset(task := env.tasks()[700])
+            env.reset(task := env.tasks()[:701][-1])
             if layers := component.build(env, 0.4):
                 spec = StackSpec.model_validate({"env": name, "task": task, "layers": layers})
                 assert run_gates(spec, [task]).problems == []

@@ -27,7 +27,7 @@ def test_plays_get_bfcls_own_verdicts_and_its_logs_replay(env, tmp_path):
 
     diagnosis = eh.diagnose(tmp_path, env="bfcl")
     assert (diagnosis.episodes, diagnosis.successes) == (len(plays), wins)
-    assert diagnosis.replayed >= 0.9 * len(plays) and diagnosis.stalls
+    assert diagnosis.replayed == len(plays) and diagnosis.stalls
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ _TASK = re.compile(
     r"|multi_turn|memory|web_search|format_sensitivity)[a-z_]*)_\d"
 )
 _FAILED_REQUEST = "Error during inference: "
-_FAILED_CALL = "Error during execution: "
+_FAILED_CALL = ("Error during execution: ", "[{'error': ", "['Error: ")
 _ONLY_FAILURES = (
     "A BFCL score file lists only failures, and {} came without its result file. "
     "The successes are missing from the counts."
@@ -163,7 +163,12 @@ def _logged_turn(turn: Json) -> Iterator[Message]:
                 yield _reply(content, calls, as_text(entry.get("reasoning_content")))
             elif entry.get("role") == "tool":
                 text = as_text(content)
-                yield Message(Role.TOOL, text, failed=text.startswith(_FAILED_CALL) or None)
+                yield Message(Role.TOOL, text, failed=_reports_error(text) or None)
+
+
+def _reports_error(reply: str) -> bool:
+    """A call raised, or its result has an `error`, perhaps beside a status or in a list."""
+    return reply.startswith(_FAILED_CALL) or (reply.startswith("{") and '"error": "' in reply)
 
 
 def _was_cut_off(turn: Json) -> bool:
