@@ -81,6 +81,11 @@ def _renamed_verb(env: Env, strength: float) -> Layers:
     return _use("renamed_verb", old=verb, new=_NEW_WORD) if verb else None
 
 
+def _confirm_submit(env: Env, strength: float) -> Layers:
+    seen = env.observe()  # With a user, nothing tells the last message from the others.
+    return _use("confirm_submit") if seen.tools and seen.on_message != "reply" else None
+
+
 def _head_start(env: Env, strength: float) -> Layers:
     plan, done = _plan(env), []
     for _ in range(max(1, round(strength * len(plan)))):
@@ -201,7 +206,7 @@ GENERAL_COMPONENTS = (
         "confirm_submit",
         "The first attempt to finish is turned back.",
         ("early_stop", "unchecked_submit"),
-        lambda env, strength: _use("confirm_submit") if env.observe().tools else None,
+        _confirm_submit,
         eases=True,
     ),
 )
