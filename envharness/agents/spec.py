@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from envharness.agents.baselines import Manner, RandomAgent, ScriptedAgent, SolverAgent
 from envharness.agents.card import Card, find_model, fingerprint, has_card, need_torch, read_card
 from envharness.agents.chat import ChatAgent
+from envharness.agents.mcp.command import COMMAND, AgentCommand
 from envharness.agents.metered import Metered
 from envharness.agents.programs import ProgramAgent, is_program
 from envharness.agents.skills import WithSkills
@@ -54,6 +55,7 @@ class AgentKind(Enum):
     LOCAL = auto()
     CLASS = auto()
     PROGRAM = auto()
+    PROCESS = auto()
 
 
 class Checkpoint(NamedTuple):
@@ -76,6 +78,7 @@ class AgentSpec:
     """Put around each stack that has none."""
     manner: Manner | None = None
     checkpoint: Checkpoint | None = None
+    command: AgentCommand | None = None
     timeout: float = DEFAULT_TIMEOUT
     """The seconds that the user's own code has for each action."""
 
@@ -100,6 +103,9 @@ class AgentSpec:
             return AgentSpec(agent, AgentKind.SCRIPTED, flaws=_parse_flaws(flaws))
         if agent.startswith(LOCAL):
             return local_spec(agent, settings or ModelSettings())
+        if agent.startswith(COMMAND):
+            command = AgentCommand.parse(agent)
+            return AgentSpec(command.name, AgentKind.PROCESS, command=command)
         if _IMPORT_PATH.fullmatch(agent):
             return _class_spec(import_named(agent), agent)
         if agent.endswith(".py"):
@@ -107,7 +113,8 @@ class AgentSpec:
                 f"Name the agent as module:Class or module:function, not by its file {agent!r}."
             )
         if not agent or difflib.get_close_matches(head, _BUILT_IN, n=1):
-            raise unknown("agent", agent, [*_BUILT_IN, "PROVIDER/MODEL", "hf:PATH", "module:Class"])
+            forms = ["PROVIDER/MODEL", "hf:PATH", "module:Class", "cmd:PROGRAM"]
+            raise unknown("agent", agent, [*_BUILT_IN, *forms])
         ChatModel(agent, settings)
         return AgentSpec(agent, AgentKind.MODEL, settings=settings or ModelSettings())
 
@@ -134,7 +141,8 @@ class AgentSpec:
     @property
     def reads_skills(self) -> bool:
         cls = getattr(self.cls, "func", self.cls)
-        return self.kind in (AgentKind.MODEL, AgentKind.PROGRAM) or hasattr(cls, "read_skills")
+        always = (AgentKind.MODEL, AgentKind.PROGRAM, AgentKind.PROCESS)
+        return self.kind in always or hasattr(cls, "read_skills")
 
     @property
     def _is_users_code(self) -> bool:
@@ -167,6 +175,10 @@ class AgentSpec:
     def _bare(self, env: Env, seed: int) -> Agent:
         if self.cls is RandomAgent:
             return RandomAgent(seed=seed)
+        if self.command:
+            from envharness.agents.mcp.process import ProcessAgent
+
+            return ProcessAgent(self.command, seed, self.timeout)
         if self.cls and self.kind is AgentKind.PROGRAM:
             return ProgramAgent(self.cls, seed, self.name, self.timeout)
         if self.cls:
@@ -204,6 +216,7 @@ class AgentSpec:
     def code(self) -> dict[str, str]:
         """For a manifest, so that an edited class does not inherit the old one's episodes."""
         source = _source_of(self.cls) if self._is_users_code else ""
+        source = self.command.script_text() if self.command else source
         return {AGENT_CODE: hashlib.sha256(source.encode()).hexdigest()[:12]} if source else {}
 
     def _local_config(self, checkpoint: Checkpoint) -> dict[str, Any]:
@@ -245,7 +258,8 @@ def local_spec(name: str, settings: ModelSettings, card: Card | None = None) -> 
 def module_of(agent: str) -> str | None:
     """The module that parsing `agent` would import, if any."""
     module = agent.partition(":")[0]
-    return module if module not in ("scripted", "hf") and _IMPORT_PATH.fullmatch(agent) else None
+    is_path = module not in ("scripted", "hf", "cmd") and _IMPORT_PATH.fullmatch(agent)
+    return module if is_path else None
 
 
 def _is_ours(cls: type) -> bool:

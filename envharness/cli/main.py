@@ -43,7 +43,7 @@ COMMANDS = (
     ("train check", "training:check", "Test the trainer on this machine's GPU."),
     ("evolve", "evolution:evolve", "Rig, train, evaluate and audit, in rounds."),
     ("experiment", "experiments:experiment", "Measure whether skills from rigged envs help."),
-    ("serve", "integrations:serve", "Serve stacks to OpenEnv clients."),
+    ("serve", "integrations:serve", "Serve stacks to OpenEnv or MCP clients."),
     ("export verifiers", "integrations:verifiers", "Write stacks as a verifiers environment."),
     ("import", "integrations:import_reference", "Import the EnvHarness reference's files."),
     ("data", "installation:data", "Download an env's data."),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from envharness.agents.mcp.command import COMMAND, shown_command
 from envharness.agents.spec import AgentKind, AgentSpec, module_of
 from envharness.agents.threads import DEFAULT_TIMEOUT
 from envharness.core.errors import InputError
@@ -132,6 +133,12 @@ def make_plan(
 def _refuse_imports(protocol: Protocol, typed: Collection[str]) -> None:
     named = [entrant.agent for entrant in protocol.agents]
     named += [arm.agent for arm in protocol.arms if arm.agent]
+    for agent in named:
+        if agent.startswith(COMMAND) and agent not in typed:
+            raise InputError(
+                f"The protocol names {shown_command(agent)!r}, and a protocol never starts a "
+                "command. If you trust that command, give it yourself with --agent."
+            )
     unknown = [agent for agent in named if agent not in typed and not _is_loaded(agent)]
     unknown += [] if is_known(protocol.env.name) else [protocol.env.name]
     for name in unknown:
@@ -176,7 +183,7 @@ def _entrant_plan(entrant: Entrant, protocol: Protocol, timeout: float) -> Entra
         if name == OWN_MODEL:
             if not is_model:
                 raise InputError(
-                    f"The {role} is {OWN_MODEL}, but {entrant.agent} is no model. Name a model, "
+                    f"The {role} is {OWN_MODEL}, but {agent.name} is no model. Name a model, "
                     f"or use {modelless}."
                 )
             return HelperModel(entrant.agent, overlaid(settings, own))
@@ -185,7 +192,7 @@ def _entrant_plan(entrant: Entrant, protocol: Protocol, timeout: float) -> Entra
     rig, skills = protocol.rig, protocol.skills
     inducer = skills.inducer or (OWN_MODEL if is_model else RULES)
     return EntrantPlan(
-        entrant.label,
+        entrant.name or agent.name,  # A command's name is without its secrets.
         agent,
         settings,
         helper("designer", rig.designer, SEARCH, rig.designer_settings),
@@ -207,10 +214,13 @@ def _conditions(
         yield replace(pupil, arm=f"rigged{suffix}", taught=Taught.RIGGED, against=against)
     for arm in protocol.arms:
         settings = overlaid(protocol.settings if arm.agent else planned.settings, arm.settings)
+        agent = planned.agent
+        if arm.agent or not agent.command:
+            agent = AgentSpec.parse(arm.agent or agent.name, settings, agent.timeout)
         yield Condition(
             planned.name,
             arm.name,
-            AgentSpec.parse(arm.agent or planned.agent.name, settings, planned.agent.timeout),
+            agent,
             settings,
             overlaid(protocol.play, arm.play),
             against=(arm.against,),

@@ -1,65 +1,11 @@
-"""Who may talk to a served env."""
+"""The environment variables that hold a server's token and address."""
 
-import hmac
-import ipaddress
 import os
-from collections.abc import Awaitable, Callable
-from typing import Any
-from urllib.parse import urlsplit
 
 TOKEN_VARIABLE = "ENVHARNESS_OPENENV_TOKEN"
+MCP_TOKEN_VARIABLE = "ENVHARNESS_MCP_TOKEN"
 URL_VARIABLE = "ENVHARNESS_OPENENV_URL"
-MAX_REQUEST_BYTES = 1 << 20
 
 
-def token_from_environment() -> str | None:
-    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
-
-
-def is_loopback(host: str | None) -> bool:
-    """Names are not looked up, since what they resolve to can change."""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-class Guard:
-    """ASGI middleware. It asks for the token if there is one, and otherwise for a local caller."""
-
-    def __init__(self, app: Callable[..., Awaitable[None]], token: str | None) -> None:
-        self._app, self._token = app, token
-
-    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        if scope["type"] == "lifespan" or not (refusal := self._refusal(scope)):
-            await self._app(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close", "code": 1008})  # The client sees HTTP 403.
-        else:
-            status, message = refusal
-            headers = [(b"content-type", b"text/plain")]
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": message.encode()})
-
-    def _refusal(self, scope: dict[str, Any]) -> tuple[int, str] | None:
-        headers: dict[bytes, bytes] = dict(scope["headers"])
-        if self._token:
-            given, wanted = headers.get(b"authorization", b""), f"Bearer {self._token}".encode()
-            if scope["path"] != "/health" and not hmac.compare_digest(given, wanted):
-                return 401, "Send the server's token, as `Authorization: Bearer TOKEN`."
-        # Any web page can make a browser call loopback, but it cannot hide its own name.
-        elif not _is_local(b"//" + headers.get(b"host", b"")) or not _is_local(
-            headers.get(b"origin", b"//localhost")
-        ):
-            return 403, "With no token, this server answers only callers on its own machine."
-        length = headers.get(b"content-length", b"0")
-        if b"transfer-encoding" in headers or int(length) > MAX_REQUEST_BYTES:
-            return 413, f"A request must state its length, of at most {MAX_REQUEST_BYTES:,} bytes."
-        return None
-
-
-def _is_local(url: bytes) -> bool:
-    try:
-        return is_loopback(urlsplit(url.decode("latin-1")).hostname)
-    except ValueError:
-        return False
+def token_from_environment(variable: str = TOKEN_VARIABLE) -> str | None:
+    return os.environ.get(variable, "").strip() or None

@@ -11,13 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from envharness.core.errors import EnvHarnessError, InputError, describe, missing_extra
+from envharness.core.serving import is_loopback
 from envharness.core.text import shortened
-from envharness.integrations.access import (
-    TOKEN_VARIABLE,
-    URL_VARIABLE,
-    is_loopback,
-    token_from_environment,
-)
+from envharness.integrations.access import TOKEN_VARIABLE, URL_VARIABLE, token_from_environment
 
 MAX_REPLY_BYTES = 64 << 20
 

@@ -1,0 +1,1 @@
+"""Our stacks behind an MCP server: `envrigger serve --mcp`."""
