@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envharness.core.errors import InputError
 from envharness.core.masking.mask import masked
+from envharness.core.processes import KEEPER
 from envharness.core.text import printable
 
 KEPT_ERROR_BYTES = 16_000
@@ -36,8 +37,7 @@ def script_among(words: Sequence[str], folder: Path) -> int | None:
 
 def kept(words: Sequence[str], folder: Path) -> list[str]:
     """The command under `keeper.py`. Start it from this process, in a session of its own."""
-    keeper = str(Path(__file__).with_name("keeper.py"))
-    return [sys.executable, "-I", "-S", keeper, str(os.getpid()), str(folder), *words]
+    return [sys.executable, "-I", "-S", KEEPER, str(os.getpid()), str(folder), *words]
 
 
 def quoted_stderr(end: bytes) -> str:

@@ -3,8 +3,10 @@
     python keeper.py OWNER FOLDER PROGRAM [ARGS...]
 
 When the command ends, when the keeper gets SIGTERM, or when the process OWNER dies, all that the
-command started is stopped. If OWNER has died, FOLDER is removed too. The exit status is the
-command's, as a shell gives it. It starts for every episode, so it imports little.
+command started is stopped. If OWNER has died, or sends SIGHUP to say that it is about to, FOLDER is
+removed too. The exit status is the command's, as a shell gives it.
+
+It starts for every episode, so it imports little.
 """
 
 import ctypes
@@ -12,34 +14,41 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_BETWEEN_CHECKS = 0.05
 _SECONDS_OF_GRACE = 0.3
+_FOR_EVER = float("inf")
 _CANNOT_START = 127
 
 
 class Keeper:
     def __init__(self, owner: int) -> None:
-        self.owner, self.must_stop = owner, False
-        # A signal writes to this pipe, so one that comes just before a wait is not missed.
-        self.signals, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
-        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-        signal.signal(signal.SIGTERM, self.note_stop)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGALRM, lambda *_: None)
-        signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_CHECKS, _SECONDS_BETWEEN_CHECKS)
+        self.owner, self.received = owner, set[int]()
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD, signal.SIGALRM):
+            signal.signal(number, lambda number, frame: self.received.add(number))
+
+    def is_abandoned(self) -> bool:
+        return os.getppid() != self.owner or signal.SIGHUP in self.received
+
+    def run(self, command: list[str], folder: str) -> int:
+        """The work is a child's, since Ray kills a worker's own children with no warning."""
+        front = os.getpid()
+        if child := os.fork():
+            return self.status_of(child, stop=lambda: _signal(child, signal.SIGTERM))
+        self.owner = front
+        os.setpgid(0, 0)
+        status = self.keep(command)
+        if self.is_abandoned():
+            import shutil
+
+            shutil.rmtree(folder, ignore_errors=True)
+        return status
+
+    def keep(self, command: list[str]) -> int:
         if sys.platform == "linux":  # An orphan, such as a daemon, then becomes our child.
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-    def note_stop(self, *_: object) -> None:
-        self.must_stop = True
-
-    def is_orphan(self) -> bool:
-        return os.getppid() != self.owner
-
-    def run(self, command: list[str]) -> int:
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         try:
             child = os.posix_spawnp(
@@ -49,23 +58,30 @@ class Keeper:
             print(f"Cannot start {command[0]}: {error.strerror}.", file=sys.stderr)
             return _CANNOT_START
         try:
-            return self.status_of(child)
+            return self.status_of(child, lambda: _signal(-child, signal.SIGTERM), _SECONDS_OF_GRACE)
         finally:
             _signal(-child, signal.SIGKILL)
             _kill_children()
 
-    def status_of(self, child: int) -> int:
-        deadline = None
-        while deadline is None or time.monotonic() < deadline:
+    def status_of(self, child: int, stop: Callable[[], object], grace: float = _FOR_EVER) -> int:
+        """It waits no longer once it is abandoned, or `grace` seconds after SIGTERM."""
+        # A signal writes to this pipe, so one that comes just before a wait is not missed.
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_CHECKS, _SECONDS_BETWEEN_CHECKS)
+        deadline = _FOR_EVER
+        while time.monotonic() < deadline and not self.is_abandoned():
             ended, status = os.waitpid(-1, os.WNOHANG)
             if ended == child:
                 code = os.waitstatus_to_exitcode(status)
                 return code if code >= 0 else 128 - code
-            if deadline is None and (self.must_stop or self.is_orphan()):
-                _signal(-child, signal.SIGTERM)
-                deadline = time.monotonic() + _SECONDS_OF_GRACE
+            if signal.SIGTERM in self.received:
+                self.received.remove(signal.SIGTERM)
+                stop()
+                deadline = min(deadline, time.monotonic() + grace)
             if not ended:
-                os.read(self.signals, 1024)
+                os.read(signals, 1024)
         return 128 + signal.SIGKILL
 
 
@@ -103,10 +119,5 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    keeper = Keeper(int(sys.argv[1]))
-    exit_status = keeper.run(sys.argv[3:])
-    if keeper.is_orphan():
-        import shutil
-
-        shutil.rmtree(sys.argv[2], ignore_errors=True)
-    os._exit(exit_status)  # Python's own exit would let the timer's signal kill us.
+    # Python's own exit would let the timer's signal kill us.
+    os._exit(Keeper(int(sys.argv[1])).run(sys.argv[3:], folder=sys.argv[2]))

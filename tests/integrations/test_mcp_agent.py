@@ -198,7 +198,11 @@ def test_nothing_outlives_a_normal_end_or_a_hang():
 
 @pytest.mark.parametrize(
     ("how", "flags"),
-    [(signal.SIGINT, []), (signal.SIGKILL, []), (signal.SIGTERM, ["--workers", "2"])],
+    [
+        (signal.SIGINT, ["--concurrency", "2"]),
+        (signal.SIGKILL, []),
+        (signal.SIGTERM, ["--workers", "2"]),
+    ],
 )
 def test_nothing_outlives_the_command(how, flags):
     agent = agent_running(WITH_CHILDREN + "time.sleep(600)")
@@ -211,8 +215,14 @@ def test_nothing_outlives_the_command(how, flags):
             eventually(Path("pids").exists)
         finally:
             command.send_signal(how)
-    _, *pids = json.loads(Path("pids").read_text())
-    eventually(lambda: are_gone(pids), 5)
+        eventually(nothing_is_left, 10)
+
+
+def test_nothing_outlives_a_keeper_that_is_killed():
+    """As Ray kills the children of a worker that it stops."""
+    kill = "os.kill(int(open(f'/proc/{os.getppid()}/stat').read().split()[3]), 9); time.sleep(600)"
+    assert played(Shop(), WITH_CHILDREN + kill).error
+    eventually(nothing_is_left, 3)
 
 
 @pytest.mark.parametrize("flags", [["--concurrency", "4"], ["--workers", "2"]])

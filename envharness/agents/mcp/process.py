@@ -5,8 +5,11 @@ import contextlib
 import os
 import subprocess
 import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from envharness.agents.mcp.command import AgentCommand
 from envharness.agents.mcp.listener import served
@@ -19,6 +22,8 @@ from envharness.core.context import names_full_context
 from envharness.core.errors import ContextFull, EnvHarnessError
 from envharness.core.records import Step, Tool
 from envharness.core.secrets import HIDDEN
+
+T = TypeVar("T")
 
 _MOST_LATE_CALLS = 10
 """A framework takes "the episode is over" for a tool's error, and goes on paying its model."""
@@ -53,7 +58,7 @@ class ProcessAgent(ProgramAgent):
             with contextlib.suppress(EpisodeOver, Stop):
                 if not self._episode.is_over:
                     action = action_of(self._episode.observation, name, arguments)
-                    seen = await asyncio.to_thread(self._episode.act, action)
+                    seen = await _in_a_thread(lambda: self._episode.act(action))
                     return Result([reply_text(seen)], is_error=self._was_refused)
         self._late_calls += 1
         if self._late_calls > _MOST_LATE_CALLS and self._process:
@@ -83,7 +88,7 @@ class ProcessAgent(ProgramAgent):
             assert process.stderr
             stderr = _Tail(process.stderr.fileno(), loop)
             try:
-                status = await asyncio.to_thread(process.wait)
+                status = await _in_a_thread(process.wait)
                 stderr.read()
                 return status, stderr.end
             finally:
@@ -97,6 +102,21 @@ class ProcessAgent(ProgramAgent):
         message = f"The agent {self._command.name} exited with status {status}. {quote}"
         last_error = "\n".join(quote.splitlines()[-_LINES_OF_THE_LAST_ERROR:])
         return ContextFull(message) if names_full_context(last_error) else AgentExited(message)
+
+
+async def _in_a_thread(work: Callable[[], T]) -> T:
+    """Python would wait for the threads of `asyncio.to_thread` as it exits, even after Ctrl-C."""
+    done: Future[T] = Future()
+    done.set_running_or_notify_cancel()
+
+    def carry_out() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=carry_out, daemon=True).start()
+    return await asyncio.wrap_future(done)
 
 
 class _Tail:
