@@ -1,6 +1,6 @@
 """An OpenAI Agents SDK agent as a process, over MCP. Needs `.[mcp]` and `openai-agents`.
 
-    envrigger run migration --agent "cmd:python examples/openai_agents_process.py MODEL" --out runs/a
+    envrigger run migration --agent "cmd:python examples/openai_agents_process.py MODEL" --out run
 
 The model's server is the one in $OPENAI_BASE_URL, and its key is in $OPENAI_API_KEY.
 """

@@ -164,6 +164,7 @@ AT_A_URL = {"command": None, "url": "http://127.0.0.1:1/mcp"}  # Refused before 
         ({"task_list": [TASK | {"files": {"../out": ""}}]}, "inside the episode's folder"),
         ({"task_list": [TASK | {"setup": "write(path"}]}, "cannot read the call"),
         ({"task_list": [TASK | {"setup": "wrte"}]}, "Did you mean 'write'"),
+        ({"task_list": [TASK | {"id": 7, "check": {"equals": 8}}]}, "equals: .* in quotes"),
         ({"task_list": [TASK | {"gaol": ""}]}, "Did you mean 'goal'"),
         ({"task_list": "missing.yaml"}, "Cannot read"),
     ],

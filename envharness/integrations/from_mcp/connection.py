@@ -96,7 +96,8 @@ class Connection:
         return str(greeting.get("instructions") or "")
 
     def list_tools(self) -> list[dict[str, Any]]:
-        tools, cursor = [], None
+        tools: list[dict[str, Any]] = []
+        cursor: str | None = None
         for _ in range(_MOST_PAGES):
             params = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
             page = self._ask("list its tools", self._session.list_tools, params=params)

@@ -61,6 +61,7 @@ class EpisodeServer:
         self._claim: Claim | None = None
         self._cleanup = contextlib.ExitStack()
         self.close = weakref.finalize(self, self._cleanup.close)
+        self.close.atexit = False  # The keeper sees to that, with no wait for a hung server.
 
     def make_folder(self, files: Mapping[str, str]) -> Path:
         self.folder = EpisodeFolder()

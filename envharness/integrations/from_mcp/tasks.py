@@ -24,11 +24,15 @@ def _read_call(written: Any) -> Any:
     return written
 
 
-def _as_text(value: Any) -> Any:
-    """YAML reads `id: 7` as a number. A fraction's spelling is lost by then, so it is refused."""
-    if isinstance(value, bool | float):
-        raise ValueError(f"put {value!r} in quotes, as the text that you mean")
-    return str(value) if isinstance(value, int) else value
+def _quoted(value: Any) -> Any:
+    """YAML reads 010 as 8, and 12:30 as 750, so a number cannot be taken for its text."""
+    if isinstance(value, int | float):
+        raise ValueError(f"this was read as {value!r}. Put it in quotes, since it is text")
+    return value
+
+
+def _numbers_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
 
 
 def _inside_the_folder(name: str) -> str:
@@ -46,7 +50,7 @@ def _valid_pattern(pattern: str) -> str:
     return pattern
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
+Text = Annotated[str, BeforeValidator(_quoted)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
 Call = Annotated[Action, BeforeValidator(_read_call)]
 Calls = Annotated[list[Call], BeforeValidator(as_list)]
@@ -79,7 +83,7 @@ class Check(Record):
 class McpTask(Record):
     """One task. docs/environments/mcp.md describes the fields."""
 
-    id: Annotated[Text, Field(min_length=1)]
+    id: Annotated[Text, Field(min_length=1), BeforeValidator(_numbers_as_text)]
     goal: Annotated[str, Field(min_length=1)]
     type: Text = ""
     files: dict[Annotated[str, AfterValidator(_inside_the_folder)], Text] = Field(
@@ -119,7 +123,7 @@ def _rows_in(path: Path) -> list[tuple[str, Any]]:
         return [(f"line {n}", _row_of(line, path, n)) for n, line in lines if line.strip()]
     data = parse_document(text, path)
     if isinstance(data, dict) and "tasks" in data:
-        if str(version := data.get("version", TASKS_VERSION)) != str(TASKS_VERSION):
+        if (version := data.get("version")) not in (None, TASKS_VERSION, str(TASKS_VERSION)):
             raise InputError(
                 f"{path} has version {version!r}, and this envharness reads tasks of version "
                 f"{TASKS_VERSION}. Upgrade envharness, or correct the version."
