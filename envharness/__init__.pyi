@@ -77,6 +77,7 @@ from .installation.data import download_data as download_data
 from .installation.demo import demo as demo
 from .installation.doctor import doctor as doctor
 from .integrations.from_gymnasium import from_gymnasium as from_gymnasium
+from .integrations.from_mcp import McpEnv as McpEnv
 from .integrations.reference.importing import import_reference as import_reference
 from .integrations.serve import serve as serve
 from .integrations.to_gymnasium import register_gymnasium as register_gymnasium

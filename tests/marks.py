@@ -25,10 +25,12 @@ INTEGRATION_FIXTURES = {
 """Each provides a real part, or skips the test where that is absent."""
 
 EXTRA_MODULES = (
+    "agents",
     "alfworld",
     "bfcl_eval",
     "datasets",
     "matplotlib",
+    "mcp",
     "onnxruntime",
     "openenv",
     "openpyxl",

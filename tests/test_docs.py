@@ -23,6 +23,7 @@ import envharness as eh
 from envharness.cli import main as cli
 from envharness.diagnosis.by_model.modes import read_modes
 from envharness.experiments.protocol import Protocol, read_protocol
+from envharness.integrations.from_mcp.tasks import read_tasks
 from envharness.layers.spec import StackSpec
 from envharness.training.recipe import read_recipe
 from tests.conftest import ROOT, forget_plugins
@@ -250,6 +251,8 @@ class Reader:
             read_protocol(path, {})
         elif keys == {"modes"}:
             read_modes(path)
+        elif keys == {"tasks"}:
+            read_tasks(path, Path())
         else:
             read_recipe(path)
 

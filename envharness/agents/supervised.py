@@ -17,6 +17,12 @@ MOST_SECONDS_TO_FINISH = 60.0
 class Supervised(ABC):
     """An agent whose code is the user's. It plays one episode."""
 
+    _thread: AgentThread
+
+    def interrupt(self) -> None:
+        """From another thread: abandon the episode."""
+        self._thread.interrupt()
+
     @abstractmethod
     def act(self, observation: Observation) -> Any: ...
 

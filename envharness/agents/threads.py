@@ -96,8 +96,14 @@ class AgentThread:
                 f"The agent {self.name} hung: it did nothing for {self.timeout:g} s. If it is only "
                 "slow, raise --agent-timeout."
             )
+        if message is KeyboardInterrupt:
+            raise KeyboardInterrupt
         self.is_busy &= not isinstance(message, Done)
         return message
+
+    def interrupt(self) -> None:
+        """From any thread: whoever waits for a message gets a `KeyboardInterrupt` instead."""
+        self.inbox.put(KeyboardInterrupt)
 
     def _waited_for(self, seconds: float) -> Any:
         try:
@@ -109,12 +115,12 @@ class AgentThread:
         """Work that is still going on is stopped, as far as that can be done to a thread."""
         self._work.put(None)
         if self.is_busy:
-            self._interrupt()
+            self._stop_the_work()
         self._thread.join(_SECONDS_TO_UNWIND)
         if self._thread.is_alive():
             _abandoned.append(self._thread)
 
-    def _interrupt(self) -> None:
+    def _stop_the_work(self) -> None:
         started = Path(f"/proc/self/task/{self._thread.native_id}/children")  # Only on Linux.
         children = []
         with contextlib.suppress(OSError):

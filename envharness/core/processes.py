@@ -2,7 +2,11 @@
 
 import contextlib
 import os
+import signal
+from pathlib import Path
 from typing import NoReturn
+
+KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 
 def kill_tree(pid: int) -> None:
@@ -14,7 +18,10 @@ def kill_tree(pid: int) -> None:
         for process in [root, *root.children(recursive=True)]:
             # multiprocessing's and loky's trackers clean up after us, and then leave.
             with contextlib.suppress(psutil.Error):
-                if process.pid != os.getpid() and "resource_tracker" not in str(process.cmdline()):
+                words = process.cmdline()
+                if KEEPER in words:  # It stops what it keeps, and removes its folder.
+                    process.send_signal(signal.SIGHUP)
+                elif process.pid != os.getpid() and "resource_tracker" not in str(words):
                     process.kill()
 
 

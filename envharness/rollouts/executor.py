@@ -6,6 +6,7 @@ import itertools
 import math
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _SECONDS_PER_CHUNK = {LOCAL: 0.05, RAY: 0.5}
 """Quick episodes go to a worker several at a time, so that it seldom waits for the next."""
 _LARGEST_CHUNK = {LOCAL: 32, RAY: 128}
+
+_SECONDS_TO_CLOSE_AGENTS = 5.0
 
 _Results = queue.SimpleQueue[Played | BaseException | None]
 _Chunk = tuple[list[Job], Account, _Results]
@@ -38,12 +41,14 @@ class _Slot(Protocol):
 class _ThreadPlayer:
     def __init__(self) -> None:
         self._player = Player()
+        self.is_stopping = False
 
     def play(self, jobs: Sequence[Job], tab: Tab) -> Iterator[Played]:
         return self._player.play_all(jobs, tab)
 
     def interrupt(self) -> None:
-        """A thread cannot be stopped. It is a daemon, so it does not keep the process alive."""
+        """A thread that cannot be stopped is a daemon, so it does not keep the process alive."""
+        self.is_stopping = self._player.interrupt()
 
     def close(self) -> None:
         self._player.close()
@@ -160,6 +165,10 @@ class Executor:
         if not unfinished or self._new_slot is not _ThreadPlayer:
             for thread in self._players:
                 thread.join()
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE_AGENTS
+        for thread, player in self._players.items():
+            if isinstance(player, _ThreadPlayer) and player.is_stopping:
+                thread.join(max(0, deadline - time.monotonic()))
         self._inline.close()
         self._connection.close()
 

@@ -16,6 +16,7 @@ from envharness.agents.spec import AgentSpec
 from envharness.core.codec import decode_episode, encode_episode
 from envharness.core.env import Env
 from envharness.core.errors import BudgetSpent, InputError, describe
+from envharness.core.protocols import Agent
 from envharness.core.records import Ending, Episode, Fault, FaultSource, Outcome, Usage
 from envharness.core.secrets import without_secrets
 from envharness.core.seeds import derive_seed
@@ -162,6 +163,7 @@ class Player:
         self._key = ""
         self._env: Env | None = None
         self._equipped: tuple[str, Env] | None = None
+        self._agent: Agent | None = None
 
     def play_all(self, jobs: Iterable[Job], payer: Payer) -> Iterator[Played]:
         """An episode that the budget cuts short is no result. A resumed run plays it afresh."""
@@ -178,16 +180,23 @@ class Player:
         try:
             env = self._equipped_for(job)
             running = "agent"
-            agent = job.agent.value.build(env, job.agent_seed)
+            self._agent = job.agent.value.build(env, job.agent_seed)
         except (InputError, BudgetSpent):
             raise
         except (Exception, SystemExit) as error:
             fault = fault_of(error, running)
             return job.failed(fault.source, fault.message)
-        episode = play_once(env, agent, job.task, job.seed).model_copy(update=job.labels())
+        episode = play_once(env, self._agent, job.task, job.seed).model_copy(update=job.labels())
+        self._agent = None
         if episode.error and episode.error.source == "env":
             self.close()  # It may be left in any state.
         return Played.of(episode)
+
+    def interrupt(self) -> bool:
+        """From another thread. Only a user's own agent can be stopped: was it one?"""
+        if interrupt := getattr(self._agent, "interrupt", None):
+            interrupt()
+        return interrupt is not None
 
     def _equipped_for(self, job: Job) -> Env:
         env = self._env_for(job.stack)

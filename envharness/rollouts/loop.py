@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 from pydantic import ValidationError
@@ -32,6 +32,7 @@ from envharness.core.records import (
     FaultSource,
     Observation,
     Reply,
+    Step,
     Turn,
     Usage,
 )
@@ -42,11 +43,14 @@ from envharness.rollouts.explanations import explanation_of
 EpisodeLoop = Generator[Observation, str | Action | Reply, Episode]
 
 
-def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoop:
+def episode_loop(
+    env: Env, task: str | None = None, seed: int = 0, on_step: Callable[[Step], None] | None = None
+) -> EpisodeLoop:
     """Yields observations, is sent actions, and returns the `Episode`.
 
     Throw an agent's exception in. Any fault becomes an error episode that keeps its steps so
     far. `InputError` and `BudgetSpent` are raised, since no other episode would fare better.
+    `on_step` is for a driver that must know more than the observation, such as a refusal.
     """
     started = time.perf_counter()
     turns: list[Turn] = []
@@ -85,6 +89,8 @@ def episode_loop(env: Env, task: str | None = None, seed: int = 0) -> EpisodeLoo
             running = "env"
             step = env.step(action)
             observation = step.observation
+            if on_step:
+                on_step(step)
             if not (is_free(step) and len(turns) - spent < limit):
                 spent += 1
             if isinstance(paid := step.info.get(LAYER_USAGE), Usage):
@@ -167,7 +173,7 @@ def play(env: Env, agent: Agent | Program, task: str | None = None, seed: int = 
         return play_once(env, _program_agent(agent, seed), task, seed)
     if inspect.iscoroutinefunction(agent.act):
         return awaited(play_async(env, agent, task, seed))
-    loop = episode_loop(env, task, seed)
+    loop = episode_loop(env, task, seed, getattr(agent, "note_step", None))
     try:
         observation = next(loop)
         while True:

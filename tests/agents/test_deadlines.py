@@ -179,3 +179,20 @@ def test_a_thread_that_cannot_be_stopped_does_not_outlive_the_command(workers, e
     if workers > 1:
         last = next(e for e in eh.read_run(tmp_path / "run") if e.task == "f")
         assert int(last.turns[0].message) not in hung
+
+
+def test_ctrl_c_stops_the_agents_of_other_threads(tmp_path):
+    async def agent(episode):
+        if "A1" not in episode.goal:
+            await asyncio.Event().wait()
+
+    def presses_ctrl_c(stage, done, total):
+        if done:
+            time.sleep(0.1)
+            raise KeyboardInterrupt
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        eh.run(Shop(), agent=agent, concurrency=4, progress=presses_ctrl_c, out=tmp_path)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("agent ")]
+    assert threading.active_count() <= before + 1
