@@ -10,9 +10,10 @@ from envharness.agents.spec import LOCAL, AgentKind, AgentSpec, local_spec
 from envharness.core.errors import InputError
 from envharness.core.records import Episode, Outcome, Usage
 from envharness.evolution.config import SkillLearning
-from envharness.evolution.curriculum import Curriculum, Group
+from envharness.evolution.mix import Mix
 from envharness.evolution.results import Cost
 from envharness.evolution.runner import PlayJobs, RoundRunner, cost_of, shared_stack
+from envharness.evolution.weights import Group
 from envharness.models.chat import ChatModel
 from envharness.models.settings import ModelSettings
 from envharness.rollouts.equipment import cannot_read_skills, check_hosted_embedding, with_bank
@@ -48,9 +49,7 @@ class Learner(Protocol):
     def batches(self, runner: RoundRunner, round_: int) -> Batches:
         """All that it has learnt from, up to the end of that round at least."""
 
-    def learn(
-        self, runner: RoundRunner, round_: int, batches: range, curriculum: Curriculum
-    ) -> Cost: ...
+    def learn(self, runner: RoundRunner, round_: int, batches: range, mix: Mix) -> Cost: ...
 
 
 class WeightLearner:
@@ -94,9 +93,7 @@ class WeightLearner:
     def batches(self, runner: RoundRunner, round_: int) -> Batches:
         return [list(_groups_of([update])) for update in read_updates(runner.folder / TRAINING)]
 
-    def learn(
-        self, runner: RoundRunner, round_: int, batches: range, curriculum: Curriculum
-    ) -> Cost:
+    def learn(self, runner: RoundRunner, round_: int, batches: range, mix: Mix) -> Cost:
         from envharness.agents.local import unload
         from envharness.training.checkpoints import save_final
         from envharness.training.grpo import GrpoRun
@@ -110,7 +107,7 @@ class WeightLearner:
             unload()
             out.mkdir(exist_ok=True)
             GrpoRun(recipe, out, self._seed, cluster=runner.executor.cluster).train(
-                lambda updates: curriculum.lanes(_groups_of(updates)),
+                lambda updates: mix.lanes(_groups_of(updates)),
                 batches.stop,
                 runner.shown(place),
             )
@@ -182,15 +179,13 @@ class SkillLearner:
         runs = [runner.home(number) / PRACTICE for number in range(1, round_ + 1)]
         return _batches_of(episode for folder in runs for episode in read_run(folder))
 
-    def learn(
-        self, runner: RoundRunner, round_: int, batches: range, curriculum: Curriculum
-    ) -> Cost:
+    def learn(self, runner: RoundRunner, round_: int, batches: range, mix: Mix) -> Cost:
         home, size = runner.home(round_), self.group_size
 
         def practise(play: PlayJobs) -> None:
             groups = [group for batch in self.batches(runner, round_ - 1) for group in batch]
             for number in batches:
-                lanes = curriculum.lanes(groups)
+                lanes = mix.lanes(groups)
                 draws = draws_for(lanes, self.groups_per_batch, size, self._seed, number)
                 episodes = play(lambda agent: _jobs(draws, number, agent))  # noqa: B023
                 groups += [group for batch in _batches_of(episodes) for group in batch]

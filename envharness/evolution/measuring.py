@@ -13,10 +13,11 @@ from envharness.core.seeds import derive_seed
 from envharness.evolution.audit import Audit, Condition, Outcomes, Wins, judge
 from envharness.evolution.config import Auditing
 from envharness.evolution.cues import build_without_cues, commonest_cues, may_give_cues
-from envharness.evolution.curriculum import Curriculum, Group
+from envharness.evolution.mix import Mix
 from envharness.evolution.results import Cost, count_modes
 from envharness.evolution.runner import RoundRunner, cost_of, shared_stack
 from envharness.evolution.tasks import TaskSets
+from envharness.evolution.weights import Group
 from envharness.experiments.plan import folder_name
 from envharness.experiments.statistics import Attempt, Attempts, compare, score
 from envharness.layers.spec import StackSpec
@@ -63,15 +64,15 @@ def audit(
     runner: RoundRunner,
     round_: int,
     agents: Mapping[str, AgentSpec],
-    curriculum: Curriculum,
+    mix: Mix,
     groups: Sequence[Group],
     settings: Auditing,
 ) -> tuple[Audit | None, Cost]:
     """Both `agents`, "before" and "after", replay the stacks that `groups` drew most."""
-    draws = Counter(group.stack for group in groups if group.stack in curriculum.stacks)
-    base, drawn = curriculum.original.stack, sorted(draws, key=lambda name: (-draws[name], name))
-    printing = [name for name in drawn if may_give_cues(curriculum.stacks[name], base)]
-    stacks = {name: curriculum.stacks[name] for name in (printing or drawn)[: settings.stacks]}
+    draws = Counter(group.stack for group in groups if group.stack in mix.stacks)
+    base, drawn = mix.original.stack, sorted(draws, key=lambda name: (-draws[name], name))
+    printing = [name for name in drawn if may_give_cues(mix.stacks[name], base)]
+    stacks = {name: mix.stacks[name] for name in (printing or drawn)[: settings.stacks]}
     if not stacks:
         return None, Cost()
     builders: dict[Condition, Mapping[str, Callable[[], Env]]] = {

@@ -15,7 +15,6 @@ from envharness.core.records import Finding, Outcome
 from envharness.core.seeds import derive_seed
 from envharness.evolution.config import NO_DESIGNER, RANDOM, RoundSettings
 from envharness.evolution.cues import added_layers
-from envharness.evolution.curriculum import ORIGINAL, Group, component_of
 from envharness.evolution.results import Cost, Stacks
 from envharness.evolution.runner import RoundRunner, cost_of
 from envharness.evolution.spreading import (
@@ -27,6 +26,7 @@ from envharness.evolution.spreading import (
     spread,
 )
 from envharness.evolution.tasks import TaskSets
+from envharness.evolution.weights import ORIGINAL, Group, component_of
 from envharness.experiments.tasks import TaskSet
 from envharness.layers.catalog import components_for
 from envharness.layers.spec import StackSpec

@@ -7,12 +7,13 @@ from pydantic import ValidationError
 
 from envharness.core.errors import InputError
 from envharness.core.files import read_text, write_text
-from envharness.evolution.curriculum import ORIGINAL, Curriculum, Group
 from envharness.evolution.learners import Learner
 from envharness.evolution.measuring import AUDIT, EVALUATE, audit, evaluate
+from envharness.evolution.mix import Mix
 from envharness.evolution.results import LEARNING_STAGES, Draws, Round
 from envharness.evolution.rigging import RoundRigger, stacks_in
 from envharness.evolution.runner import RoundRunner
+from envharness.evolution.weights import ORIGINAL, Group
 from envharness.layers.spec import StackSpec
 
 ROUND = "round.json"
@@ -60,20 +61,20 @@ class Rounds:
 
         stacks |= stacks_in(runner.home(number))
         sizes = learner.group_size, learner.groups_per_batch
-        curriculum = Curriculum(self.rigger.sets.training, stacks, settings.mix, *sizes)
+        mix = Mix(self.rigger.sets.training, stacks, settings.mix, *sizes)
         # What an earlier round could not fill with a whole batch is spent now.
         left = number * self.episodes - last.spent - sum(c.episodes for c in cost.values())
         batches = range(last.batches, last.batches + max(1, left // (sizes[0] * sizes[1])))
-        cost["learn"] = learner.learn(runner, number, batches, curriculum)
+        cost["learn"] = learner.learn(runner, number, batches, mix)
         groups = _flat(learner.batches(runner, number)[batches.start : batches.stop])
-        live = len(curriculum.live([*history, *groups]))
-        retired = len(curriculum.live(history)) - live
+        live = len(mix.live([*history, *groups]))
+        retired = len(mix.live(history)) - live
 
         agent = learner.agent(runner, number, explores=False)
         measured, cost[EVALUATE] = evaluate(runner, number, agent, self.rigger.sets)
         sides = {"before": 0, "after": number}
         agents = {side: learner.agent(runner, n, explores=True) for side, n in sides.items()}
-        audited, cost[AUDIT] = audit(runner, number, agents, curriculum, groups, settings.audit)
+        audited, cost[AUDIT] = audit(runner, number, agents, mix, groups, settings.audit)
         return Round(
             round=number,
             spent=last.spent + sum(cost[s].episodes for s in LEARNING_STAGES if s in cost),

@@ -10,7 +10,7 @@ from envharness.core.errors import InputError, RulesError, SetupError
 from envharness.core.plugins import PluginError
 from envharness.core.protocols import Component
 from envharness.core.records import Action, Finding
-from envharness.evolution.curriculum import ORIGINAL, Group
+from envharness.evolution.weights import ORIGINAL, Group
 from envharness.layers.catalog import layers_of
 from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.rigger.gates.check import run_gates_on_design
