@@ -71,6 +71,7 @@ from .dumps.readers import DumpReader as DumpReader
 from .dumps.readers import SkippedRecord as SkippedRecord
 from .dumps.readers import register_reader as register_reader
 from .dumps.reading import Dump as Dump
+from .evolution.curriculum import Curriculum as Curriculum
 from .evolution.evolve import evolve as evolve
 from .experiments.experiment import experiment as experiment
 from .installation.data import download_data as download_data
@@ -79,8 +80,10 @@ from .installation.doctor import doctor as doctor
 from .integrations.from_gymnasium import from_gymnasium as from_gymnasium
 from .integrations.reference.importing import import_reference as import_reference
 from .integrations.serve import serve as serve
+from .integrations.task_source import task_rows as task_rows
 from .integrations.to_gymnasium import register_gymnasium as register_gymnasium
 from .integrations.to_gymnasium import to_gymnasium as to_gymnasium
+from .integrations.to_trl import to_trl as to_trl
 from .integrations.verifiers_export import export_verifiers as export_verifiers
 from .layers.catalog import register_component as register_component
 from .layers.link import Link as Link

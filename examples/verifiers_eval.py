@@ -29,9 +29,11 @@ if sys.argv[1:]:
     command = [Path(sys.executable).with_name("vf-eval"), exported.name, "--model", model]
     command += ["--client.base-url", base_url, "--client.api-key-var", "OPENAI_API_KEY"]
     command += ["--sampling.max-tokens", "12", "--max-concurrent", "1", "--run.name", "lakes"]
+    # In place of `pip install ./lakes`.
+    search_path = os.pathsep.join(filter(None, [exported.out, os.environ.get("PYTHONPATH")]))
     subprocess.run(
         [*command, "--no-rich", "--no-push"],  # Without --no-push, verifiers uploads the run.
-        env=os.environ | {"PYTHONPATH": exported.out},  # In place of `pip install ./lakes`.
+        env=os.environ | {"PYTHONPATH": search_path},
         stdout=subprocess.DEVNULL,
         check=True,
     )

@@ -23,6 +23,7 @@ from envharness.core.registry import import_module
 from envharness.core.templates import render
 from envharness.integrations.stack_set import StacksOption, check_starts, stack_specs, task_table
 from envharness.layers.spec import StackSpec
+from envharness.rollouts.lineups import is_env_name
 
 FORMAT_VERSION = 1
 _STACKS_FILE = "stacks.json"
@@ -72,7 +73,9 @@ def export_verifiers(config: ExportConfig) -> VerifiersExport:
         >>> eh.export_verifiers(eh.make("migration"), out="package", name="migrations").stacks
         1
     """
-    name, folder, imports = config.name, Path(config.out), config.imports
+    name, folder, imports = config.name, Path(config.out), list(config.imports)
+    if isinstance(config.stacks, str) and ":" in config.stacks and is_env_name(config.stacks):
+        imports = list(dict.fromkeys([*imports, config.stacks.partition(":")[0]]))
     module = name.replace("-", "_")
     is_taken = module in _TAKEN or module in sys.stdlib_module_names or keyword.iskeyword(module)
     is_valid = re.fullmatch(r"[a-z]([a-z0-9_-]{0,62}[a-z0-9])?", name)

@@ -112,7 +112,7 @@ class StackSet(Layer):
 
     def task_type(self, task: str) -> str:
         spec, own_task = self._entry(task)
-        if self._spec and self._stack and spec.env == self._spec.env:
+        if self._spec and self._stack is not None and spec.env == self._spec.env:
             return layers_of(self._stack)[0].task_type(own_task)
         return self._bases.of(spec).task_type(own_task)
 
@@ -162,7 +162,7 @@ class StackSet(Layer):
         base = self._take_base() if self._can_keep_base(spec) else None
         self._close_stack()
         try:
-            on_base = spec.model_copy(update={"env": _Built(base)}) if base else spec
+            on_base = spec if base is None else spec.model_copy(update={"env": _Built(base)})
             self._stack, self._spec = on_base.build(), spec
         except (InputError, RulesError) as error:
             raise type(error)(f"In the stack of the task {task}: {error}") from None

@@ -87,6 +87,8 @@ def is_env_name(text: str) -> bool:
 
 def tasks_of(source: Source, tasks: Sequence[str] | None = None) -> TaskTable:
     """Those that a trainer may play: all of them, or the named ones."""
+    if isinstance(tasks, str | int):
+        raise InputError(f"`tasks` is a list of task ids, not {tasks!r}.")
     stacks = stacks_of(source)
     first, *others = stacks.values()
     if first.task is None and not others:

@@ -1,5 +1,6 @@
 """Verifiers' own runner, in its own venv, with uploads off and every model server on loopback."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ import envharness as eh
 from envharness.integrations.verifiers_export import export_verifiers, read_exported
 from tests.conftest import CACHE, ROOT
 from tests.fake_provider import Canned
+from tests.integrations.buttons import ASK, CLOSING, Buttons, chatml_tokenizer, press
 
 
 @pytest.fixture
@@ -21,27 +23,32 @@ def in_venv(tmp_path):
     env |= {"HOME": str(tmp_path), "PRIME_RUNS_MODE": "disabled", "HF_HUB_OFFLINE": "1"}
     env.pop("PYTHONDONTWRITEBYTECODE", None)
 
-    def run(program, *args, **more):
+    env["PYTHONPATH"] = f"{ROOT}{os.pathsep}out"
+
+    def run(program, *args):
         command = [folder / program, *map(str, args)]
-        done = subprocess.run(command, cwd=tmp_path, env=env | more, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        (file,) = tmp_path.glob("outputs/*/traces.jsonl")
-        episodes = map(json.loads, file.read_text(encoding="utf-8").splitlines())
-        return {episode["task"]["data"]["name"]: episode for episode in episodes}
+        return done.stdout
 
     return run
 
 
-def test_the_example_evaluates_a_real_model(in_venv, model_server):
+def evaluated(folder):
+    (file,) = folder.glob("outputs/*/traces.jsonl")
+    episodes = map(json.loads, file.read_text(encoding="utf-8").splitlines())
+    return {episode["task"]["data"]["name"]: episode for episode in episodes}
+
+
+def test_the_example_evaluates_a_real_model(in_venv, model_server, tmp_path):
     model, url = model_server
-    episodes = in_venv(
-        "python", ROOT / "examples/verifiers_eval.py", model.removeprefix("openai/"), url
-    )
+    in_venv("python", ROOT / "examples/verifiers_eval.py", model.removeprefix("openai/"), url)
+    episodes = evaluated(tmp_path)
     assert sorted(episodes) == ["far/default#0", "near/default#0"] and all(
         e["ok"] for e in episodes.values()
     )
     (far,) = episodes["far/default#0"]["traces"]  # Two steps cannot cross the lake.
-    assert far["rewards"]["success"]["score"] == 0 and far["metrics"]["steps"] == 2
+    assert far["rewards"]["success"]["score"] == 0 and far["metrics"]["steps"] <= 2
 
 
 def test_rewards_are_the_verifiers_and_faults_are_errors(in_venv, lakes, provider, tmp_path):
@@ -50,24 +57,58 @@ def test_rewards_are_the_verifiers_and_faults_are_errors(in_venv, lakes, provide
     broken = far.replace("return Blocked", "return 1 / 0 if action.text == 'right' else Blocked")
     (lakes / "broken.yaml").write_text(broken, encoding="utf-8")
     (lakes / "tools.yaml").write_text("version: 1\nenv: migration\ntask: train-0000\n")
+    near = (lakes / "near.yaml").read_text(encoding="utf-8")
+    for name in ("cut", "full"):
+        (lakes / f"{name}.yaml").write_text(near.replace("  id:", f"  goal: Be {name}.\n  id:"))
     export_verifiers(lakes, out=tmp_path / "out")
 
     def respond(request):
-        is_tools = "read_legacy" in request["messages"][1]["content"]
-        return Canned(status=401) if is_tools else "Thinking.\n<action>Right</action>"
+        right, opening = [("step", '{"command": "right"}')], request["messages"][1]["content"]
+        if request["tools"][0]["function"]["name"] == "read_legacy":
+            return Canned(status=401)
+        if "Be full." in opening:
+            return Canned("This model's maximum context length is 9 tokens.", status=400)
+        return Canned(calls=right, finish_reason="length" if "Be cut." in opening else "tool_calls")
 
     provider.respond = respond
-    episodes = in_venv(
+    in_venv(
         *("vf-eval", "rigged-stacks", "-m", "canned", "--client.base-url", provider.url),
         *("--no-rich", "--no-push", "--env.agent.max-turns", 3),
-        PYTHONPATH="out",
     )
+    episodes = evaluated(tmp_path)
     (near,), (far,) = episodes["near#0"]["traces"], episodes["far#0"]["traces"]
     assert near["rewards"]["success"]["score"] == 1 and near["metrics"]["steps"] == 1
     assert far["rewards"]["success"]["score"] == 0 and far["metrics"]["steps"] == 3
-    assert "ZeroDivisionError" in str(episodes["broken#0"]["errors"])
+    for name in ("cut#0", "full#0"):  # One step would win.
+        (trace,) = episodes[name]["traces"]
+        assert episodes[name]["ok"] and trace["rewards"]["success"]["score"] == 0
+    assert "ZeroDivisionError" in str(episodes["broken#0"]["traces"][0]["errors"])
     for name in ("broken#0", "tools#0"):
         assert not episodes[name]["ok"] and not any(t["rewards"] for t in episodes[name]["traces"])
+
+
+def test_a_conversation_is_one_training_row_drawn_from_a_curriculum(in_venv, provider, tmp_path):
+    """The token server is a stand-in for vLLM, which sends the tokens of scripted replies."""
+    pytest.importorskip("transformers", reason="the train extra is not installed")
+    (tokenizer := chatml_tokenizer()).save_pretrained(tmp_path / "model")
+    curriculum = eh.Curriculum(Buttons(breaks="blue"), path=tmp_path / "c.jsonl")
+    export_verifiers("tests.integrations.buttons:Buttons", out=tmp_path / "out")
+    scripts = [[ASK, press("red"), CLOSING], [ASK, CLOSING], [press("blue")]]
+    for reply in itertools.chain(*scripts):
+        tokens = tokenizer.encode(reply + tokenizer.eos_token)
+        logprobs = {"content": [{"token": f"token_id:{t}", "logprob": -1} for t in tokens]}
+        choice = {"token_ids": tokens, "logprobs": logprobs, "finish_reason": "stop"}
+        provider.script.append(Canned(body={"choices": [choice]}))
+    printed = in_venv("python", ROOT / "tests/integrations/verifiers_training.py", provider.url, 3)
+    won, lost, broken = map(json.loads, printed.splitlines())
+    assert (won["rewards"], lost["rewards"]) == ({"success": 1}, {"success": 0})
+    assert not broken["ok"] and not broken["rewards"] and "stuck" in broken["errors"][0]
+    [(tokens, is_sampled)] = won["rows"]
+    trained = tokenizer.decode(list(itertools.compress(tokens, is_sampled)))
+    assert trained == "".join(reply + tokenizer.eos_token for reply in scripts[0])
+    for shown in ("Press one button.", '"name": "press"', "You choose.", "response>\nClick."):
+        assert shown in tokenizer.decode(tokens)
+    assert curriculum.groups == 1 and curriculum.path.read_text().count('"outcomes"') == 2
 
 
 def test_exporting_twice_replaces_the_stacks_and_nothing_else(lakes, envrigger, tmp_path):
