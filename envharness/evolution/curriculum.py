@@ -129,8 +129,8 @@ class Curriculum:
             if key is not None and key in self._draws_by_key:
                 return self._draws_by_key[key]
             rng = random.Random(derive_seed("curriculum", self._settings.seed, self._draw_count))
-            weights = self._current_weights()
-            [task] = rng.choices(list(weights), list(weights.values()))
+            tasks, weights = zip(*sorted(self._current_weights().items()), strict=True)
+            [task] = rng.choices(tasks, weights)
             seed = rng.getrandbits(31)
             self._record(Event(task=task, seed=seed, key=key))
             return task, seed

@@ -75,6 +75,8 @@ class CurriculumFile:
             raise InputError(f"Cannot use {self.path}: {error.strerror}.") from None
 
     def check_is_free(self) -> None:
+        if self.path.suffix.lower() != SUFFIX:  # By that, an adapter tells it from a stack file.
+            raise InputError(f"A curriculum's file must end in {SUFFIX}, unlike {self.path}.")
         _OUTPUT.check(self.path)
 
     def write(self, header: Header, events: Sequence[Event]) -> None:

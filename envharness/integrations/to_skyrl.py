@@ -29,21 +29,20 @@ def register_skyrl(source: TrainingSource, *, tasks: Sequence[str] | None = None
         source: What `task_rows` was given.
         tasks: The ids of the tasks that rows may name. By default, all.
     """
-    plan = TaskSource(source, tasks)
-
-    def build(extras: Mapping[str, Any], env_config: Any = None) -> EpisodeEnv:
-        return EpisodeEnv(plan, extras.get("extra_info") or {})
-
+    # SkyRL wants a class, and would copy the whole rig for each rollout if it were an argument.
+    env_class = type("EpisodeEnv", (EpisodeEnv,), {"_plan": TaskSource(source, tasks)})
     skyrl_gym.registry.pop(ROW_NAME, None)  # SkyRL refuses to register a name twice.
-    skyrl_gym.register(ROW_NAME, entry_point=build)
+    skyrl_gym.register(ROW_NAME, entry_point=env_class)
 
 
 class EpisodeEnv(BaseTextEnv):
     """One rollout. SkyRL hands an env only text, so calls are read from `<tool_call>` tags."""
 
-    def __init__(self, plan: TaskSource, row: Mapping[str, Any]) -> None:
+    _plan: TaskSource
+
+    def __init__(self, extras: Mapping[str, Any], env_config: Any = None) -> None:
         super().__init__()
-        self._plan, self._row = plan, row
+        self._row = extras.get("extra_info") or {}
         self._thread = EnvThread()  # SkyRL calls each method on any thread of a pool.
         self._chat: ChatEpisode | None = None
         self._is_closed = False
@@ -73,7 +72,7 @@ class EpisodeEnv(BaseTextEnv):
 
     def get_metrics(self) -> dict[str, Any]:
         if not (episode := self._chat and self._chat.episode):
-            return {}
+            return {"error": 0.0}
         return metrics_of(episode) | {"error": float(episode.error is not None)}
 
     def close(self) -> None:

@@ -179,6 +179,7 @@ def test_other_files_are_kept_and_mistakes_are_named(tmp_path):
     mistakes = {
         "Will not overwrite": lambda: plain(path=log),
         "Will not overwrite ": lambda: held.save(log),
+        "must end in": lambda: held.save(tmp_path / "c.json"),
         "other settings": lambda: plain(path=held.path, seed=1),
         "other tasks": lambda: eh.Curriculum("audit", tasks=TASKS, path=held.path),
         "group_size": lambda: plain(group_size=1),

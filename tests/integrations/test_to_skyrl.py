@@ -1,14 +1,15 @@
-"""skyrl-gym makes and steps our env, as SkyRL's generator does. The replies are scripted."""
+"""skyrl-gym and SkyRL's generator drive our env, with scripted replies. Its trainer needs GPUs."""
 
 import gc
+import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import envharness as eh
-from tests.conftest import CACHE
 from tests.integrations.buttons import ASK, CLOSING, Buttons, press, written_call
+from tests.integrations.trainers import installed_trainers, run_with_trainers
 
 pytestmark = pytest.mark.integration
 
@@ -16,9 +17,7 @@ pytestmark = pytest.mark.integration
 @pytest.fixture
 def envs_for(monkeypatch):
     """Registers a source, and gives a function that makes the env of a row."""
-    if not (CACHE / "trainers/skyrl_gym").is_dir():
-        pytest.skip("no skyrl-gym: run .ci/trainers.sh")
-    monkeypatch.syspath_prepend(CACHE / "trainers")
+    monkeypatch.syspath_prepend(installed_trainers())
     gc.collect()  # It closes the episodes that other tests left halfway.
     monkeypatch.setattr(Buttons, "open_now", 0)
     import skyrl_gym
@@ -58,6 +57,18 @@ def test_a_conversation_with_calls_earns_the_verifiers_reward(envs_for):
     assert [(step["reward"], step["done"]) for step in steps] == [(0, False)] * 3 + [(1, True)]
     assert steps[-1]["metadata"] == {"score": 1, "steps": 4, "refused": 1, "error": 0}
     assert Buttons.open_now == 0
+
+
+@pytest.mark.slow
+def test_skyrls_generator_trains_on_the_models_tokens_with_the_verifiers_reward(tmp_path):
+    curriculum = eh.Curriculum(Buttons(breaks="blue"), path=tmp_path / "c.jsonl")
+    scripts = [[ASK, press("red"), CLOSING], [ASK, CLOSING], [press("blue")]]
+    printed = run_with_trainers("skyrl_generator.py", tmp_path, "c.jsonl", json.dumps(scripts))
+    group = json.loads(printed.splitlines()[-1])
+    assert group["rewards"] == [1, 0, 0] and group["metrics"]["environment/error"] == 1 / 3
+    assert group["trained"] == ["<|im_end|>".join([*script, ""]) for script in scripts]
+    assert "<tool_response>\nClick.\n</tool_response>" in group["texts"][0]
+    assert curriculum.groups == 1 and curriculum.path.read_text().count('"outcomes"') == 2
 
 
 def test_a_rig_of_command_envs_keeps_its_step_limit(envs_for, lakes):

@@ -1,15 +1,12 @@
 """verl's own config, dataset and agent-loop worker drive our loop. Its trainer needs GPUs."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 import envharness as eh
-from tests.conftest import CACHE, ROOT
-from tests.integrations.buttons import ASK, CLOSING, Buttons, chatml_tokenizer, press, written_call
+from tests.integrations.buttons import ASK, CLOSING, Buttons, press, written_call
+from tests.integrations.trainers import run_with_trainers
 
 pytestmark = pytest.mark.integration
 END = "<|im_end|>"
@@ -23,31 +20,25 @@ LOOP = """\
 """
 
 
-def write_model(folder):
-    pytest.importorskip("trl", reason="the train extra is not installed")
-    from transformers import Qwen3Config
-    from trl.chat_template_utils import qwen3_instruct_2507_chat_template
-
-    tokenizer = chatml_tokenizer()
-    tokenizer.chat_template = qwen3_instruct_2507_chat_template
-    tokenizer.save_pretrained(folder)
-    Qwen3Config(architectures=["Qwen3ForCausalLM"]).save_pretrained(folder)
-
-
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    if not (CACHE / "trainers/verl").is_dir():
-        pytest.skip("no verl: run .ci/trainers.sh")
     folder, cases = tmp_path_factory.mktemp("verl"), []
-    write_model(folder / "model")
-    curriculum = eh.Curriculum(Buttons(breaks=None), path=folder / "c.jsonl")
+    curriculum = eh.Curriculum(Buttons(), path=folder / "c.jsonl")
     eh.save(Buttons(breaks="blue"), folder / "stuck.yaml")
     plain = "tests.integrations.buttons:Buttons"
 
     def case(name, env, *scripts, settings=()):
         (loop := folder / f"{name}.loop.yaml").write_text(LOOP.format(env=env))
         rows = eh.task_rows(env)
-        cases.append(dict(name=name, loop=str(loop), rows=rows, scripts=scripts, settings=settings))
+        cases.append(
+            {
+                "name": name,
+                "loop": str(loop),
+                "rows": rows,
+                "scripts": scripts,
+                "settings": settings,
+            }
+        )
 
     case("group", curriculum.path, WIN, LOSS, WIN)
     case("cut off", plain, [*WIN[:2], CLOSING])
@@ -55,16 +46,7 @@ def results(tmp_path_factory):
     case("garbled", plain, [written_call("press", "{oops") + END, *WIN])
     case("error", folder / "stuck.yaml", LOSS)
     case("long prompt", plain, WIN, settings=["data.max_prompt_length=100"])
-    done = subprocess.run(
-        [sys.executable, ROOT / "tests/integrations/verl_worker.py"],
-        input=json.dumps(cases),
-        cwd=folder,
-        env=os.environ
-        | {"PYTHONPATH": f"{ROOT}{os.pathsep}{CACHE / 'trainers'}", "HOME": str(folder)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+    run_with_trainers("verl_worker.py", folder, json.dumps(cases))
     return json.loads((folder / "results.json").read_text()) | {"curriculum": curriculum}
 
 

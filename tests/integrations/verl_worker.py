@@ -1,4 +1,4 @@
-"""A program that has verl's own dataset and agent-loop worker play rows, and prints the batches.
+"""A program that has verl's own dataset and agent-loop worker play rows, and saves the batches.
 
 The model's server is a stand-in, which sends the tokens of scripted replies.
 """
@@ -76,4 +76,4 @@ async def main(cases):
 
 
 if __name__ == "__main__":
-    Path("results.json").write_text(json.dumps(asyncio.run(main(json.load(sys.stdin)))))
+    Path("results.json").write_text(json.dumps(asyncio.run(main(json.loads(sys.argv[1])))))
