@@ -39,6 +39,9 @@ OTHER_MARKDOWN = [ROOT / "CHANGELOG.md", *sorted(ROOT.glob("benchmarks/**/*.md")
 EXEMPT_BLOCKS = {
     r"^flowchart ": "A diagram.",
     r"StackGRPOTrainer\(": "TRL's asynchronous trainer needs GPUs and vLLM.",
+    r"^\[\[orchestrator": "prime-rl needs GPUs. test_verifiers.py loads such an `env` table.",
+    r"_target_: ": "verl's file. test_to_verl.py hands verl's worker the same one.",
+    r"register_skyrl\(": "skyrl-gym is installed apart. test_to_skyrl.py calls it.",
 }
 # The real CLI parses these, and they do not run.
 PARSED_COMMANDS = {
@@ -69,7 +72,7 @@ SHORTENED = {
     r"^rig .*openai/": "--tasks 1 --baseline-rollouts 2 --max-attempts 1",
     r"^rig gymnasium ": "--tasks 1 --max-attempts 1",
 }
-OTHER_PROGRAMS_FLAGS = {"--no-push", "--env.taskset.seeds"}
+OTHER_PROGRAMS_FLAGS = {"--no-push", "--env.taskset.seeds", "--env.taskset.curriculum"}
 
 
 def _a_rig(path, request):
@@ -123,6 +126,7 @@ GIVEN = {
     "miniwob": lambda path, request: request.getfixturevalue("driver_for")("miniwob"),
     "webarena": lambda path, request: request.getfixturevalue("driver_for")("webarena"),
     "officeqa": lambda path, request: request.getfixturevalue("corpus"),
+    "HuggingFaceTB": lambda path, request: request.getfixturevalue("local_model"),
     "swebench": _swebench_rows,
     "runs/rig": _a_rig,
     "my_logs": _a_dump,

@@ -10,13 +10,8 @@ from envharness.core.errors import EnvHarnessError, InputError, missing_extra
 from envharness.core.records import Record
 from envharness.core.serving import MAX_REQUEST_BYTES, Guard, is_loopback, listening
 from envharness.integrations import access
-from envharness.integrations.stack_set import (
-    StacksOption,
-    TaskTable,
-    check_starts,
-    stack_specs,
-    task_table,
-)
+from envharness.integrations.stack_set import StacksOption, check_starts, stack_specs
+from envharness.layers.stack_set import TaskTable, task_table
 
 MIN_TOKEN_LENGTH = 16
 _SECONDS_TO_FINISH = 5

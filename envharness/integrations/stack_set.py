@@ -11,9 +11,7 @@ from envharness.core.env import Env
 from envharness.core.errors import InputError, describe
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import read_stacks_to_play, spec_of
-from envharness.layers.stack_set import StackSet as StackSet
-from envharness.layers.stack_set import TaskTable as TaskTable
-from envharness.layers.stack_set import task_table as task_table
+from envharness.layers.stack_set import StackSet
 from envharness.rollouts.lineups import is_env_name, stacks_of
 
 Stacks = str | Path | Env

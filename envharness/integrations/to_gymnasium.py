@@ -8,9 +8,10 @@ from envharness.core.adapter import as_env
 from envharness.core.env import FREE_STEP, Env, selected_task, verified_score
 from envharness.core.errors import InputError
 from envharness.core.records import Action, Observation, Step
-from envharness.integrations.stack_set import Stacks, StackSet, stack_specs, task_table
+from envharness.integrations.stack_set import Stacks, stack_specs
 from envharness.integrations.text_space import AnyText
 from envharness.layers.spec import StackSpec
+from envharness.layers.stack_set import StackSet, task_table
 
 
 def to_gymnasium(env: Env) -> "ExportedEnv":

@@ -19,8 +19,8 @@ from envharness.core.env import FREE_STEP
 from envharness.core.errors import EnvHarnessError, InputError, describe, unknown
 from envharness.core.records import Action, Observation, Score
 from envharness.core.secrets import without_secrets
-from envharness.integrations.stack_set import StackSet, TaskTable
 from envharness.integrations.to_gymnasium import ExportedEnv
+from envharness.layers.stack_set import StackSet, TaskTable
 
 ENV_NAME = "envharness"
 SPLIT = "default"

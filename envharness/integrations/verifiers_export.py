@@ -21,8 +21,9 @@ from envharness.core.outputs import Output, has_keys
 from envharness.core.records import Record
 from envharness.core.registry import import_module
 from envharness.core.templates import render
-from envharness.integrations.stack_set import StacksOption, check_starts, stack_specs, task_table
+from envharness.integrations.stack_set import StacksOption, check_starts, stack_specs
 from envharness.layers.spec import StackSpec
+from envharness.layers.stack_set import task_table
 from envharness.rollouts.lineups import is_env_name
 
 FORMAT_VERSION = 1

@@ -6,11 +6,12 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 
-from envharness.core.env import Env
+from envharness.core.env import Env, layers_of
 from envharness.core.errors import InputError, unknown
 from envharness.core.protocols import HasCases, ScreensTasks
 from envharness.core.seeds import derive_seed
 from envharness.core.text import counted
+from envharness.layers.stack_set import StackSet
 
 
 def choose_tasks(env: Env, tasks: int | Sequence[str] | None, seed: int) -> list[str]:
@@ -27,7 +28,7 @@ def screened_tasks(
     """The chosen tasks, and notes that name any that the env left out. A sample keeps its size."""
     candidates = _candidates(env, tasks, seed)
     size = tasks if isinstance(tasks, int) else None
-    if not isinstance(base := env.unwrapped, ScreensTasks):
+    if not isinstance(base := _owner_of_tasks(env), ScreensTasks):
         return candidates[:size], []
     chosen: list[str] = []
     left_out: dict[str, list[str]] = defaultdict(list)
@@ -45,6 +46,12 @@ def screened_tasks(
     if notes and not chosen:
         raise InputError(f"{' '.join(notes)} Choose other tasks.")
     return chosen, notes
+
+
+def _owner_of_tasks(env: Env) -> Env:
+    """A set of stacks has task ids of its own, which the env below it does not know."""
+    first = layers_of(env)[0]
+    return first if isinstance(first, StackSet) else env.unwrapped
 
 
 def _candidates(env: Env, tasks: int | Sequence[str] | None, seed: int) -> list[str]:
@@ -70,7 +77,7 @@ def _candidates(env: Env, tasks: int | Sequence[str] | None, seed: int) -> list[
         by_type[env.task_type(task)].append(task)
     in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_type.values()))
     ordered = [task for task in in_turn if task is not None]
-    if isinstance(base := env.unwrapped, HasCases):  # A problem's cases stay together.
+    if isinstance(base := _owner_of_tasks(env), HasCases):  # A problem's cases stay together.
         cases, offered = (case for task in ordered for case in base.cases(task)), set(known)
         ordered = list(dict.fromkeys(case for case in cases if case in offered))
     return ordered

@@ -18,9 +18,9 @@ from starlette.routing import Route
 from envharness.agents.mcp.endpoint import answer, has_sessions, refusal
 from envharness.agents.mcp.tools import Toolbox, encodable
 from envharness.core.errors import EnvHarnessError, InputError, unknown
-from envharness.integrations.stack_set import TaskTable
 from envharness.integrations.to_mcp.game import Game, checked_choice
 from envharness.integrations.to_mcp.session import Session
+from envharness.layers.stack_set import TaskTable
 
 SESSION_HEADER = "mcp-session-id"
 _SECONDS_TO_CLOSE = 5

@@ -11,7 +11,7 @@ from envharness.agents.prompting import opening_text
 from envharness.core.errors import AgentStopped, EnvHarnessError, InputError, describe, unknown
 from envharness.core.masking.mask import masked
 from envharness.core.records import Action, Episode, Observation, Step, Tool
-from envharness.integrations.stack_set import StackSet, TaskTable
+from envharness.layers.stack_set import StackSet, TaskTable
 from envharness.rollouts.loop import EpisodeLoop, episode_loop
 
 T = TypeVar("T")

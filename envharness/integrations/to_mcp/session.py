@@ -6,8 +6,8 @@ from typing import Any
 from envharness.agents.mcp.tools import Result
 from envharness.core.errors import InputError, ToolError, unknown
 from envharness.core.records import Tool
-from envharness.integrations.stack_set import TaskTable
 from envharness.integrations.to_mcp.game import Game, checked_choice
+from envharness.layers.stack_set import TaskTable
 
 TASKS_IN_A_PAGE = 100
 
