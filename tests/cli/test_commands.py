@@ -95,8 +95,12 @@ def test_doctor_lists_what_is_usable_and_shows_no_key(envrigger, tmp_path):
     assert "SOME_API_KEY" in str(result) and "made-up" not in str(result)
 
 
+# The others are a server and agents, which tests/integrations/test_mcp_*.py play.
+PROGRAMS = [p for p in ROOT.glob("examples/*.py") if not p.name.startswith(("mcp_", "openai_"))]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("example", sorted(PROGRAMS), ids=lambda p: p.name)
 def test_the_examples_run(example: Path, tmp_path):
     done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and done.stdout, done.stderr
