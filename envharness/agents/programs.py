@@ -16,9 +16,10 @@ from envharness.agents.metered import Reports
 from envharness.agents.prompting import opening_text, skills_as_data
 from envharness.agents.skills import begins_task
 from envharness.agents.supervised import MOST_SECONDS_TO_FINISH, Supervised
-from envharness.agents.threads import DEFAULT_TIMEOUT, AgentHung, AgentThread, Done, Stop, tell_once
+from envharness.agents.threads import DEFAULT_TIMEOUT, AgentHung, AgentThread, Done, Stop
 from envharness.core.awaiting import is_loop_running
 from envharness.core.errors import AgentStopped, BudgetSpent, EnvHarnessError
+from envharness.core.progress import tell_once
 from envharness.core.records import Action, Episode, Observation, Tool, Usage
 from envharness.core.templates import render
 from envharness.core.tool_env.state import as_json_data

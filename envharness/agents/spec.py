@@ -284,11 +284,18 @@ def _source_of(agent_class: Any) -> str:
 
 
 def _class_spec(cls: AgentClass, name: str) -> AgentSpec:
+    if inspect.isgeneratorfunction(cls) or inspect.isasyncgenfunction(cls):
+        raise InputError(f"The agent {name} is a generator. Call the episode, and do not yield.")
     if is_program(cls):
         return AgentSpec(name, AgentKind.PROGRAM, cls)
     try:
         inspect.signature(cls).bind(seed=0)
     except (TypeError, ValueError):
+        if inspect.isfunction(cls):
+            raise InputError(
+                f"The agent {name} must take one argument, the episode. Wrap it in a function "
+                "`def agent(episode): ...`."
+            ) from None
         raise InputError(
             f"The agent {name} cannot be built as Agent(seed=...). Pass a class, not an instance, "
             "and give it `def __init__(self, seed): ...`. Or pass a function of one argument, "

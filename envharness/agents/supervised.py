@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from envharness.agents.threads import AgentThread, tell_once
+from envharness.agents.threads import AgentThread
 from envharness.core.errors import describe
+from envharness.core.progress import tell_once
 from envharness.core.protocols import Agent
 from envharness.core.records import Episode, Observation, Usage
 from envharness.core.secrets import without_secrets

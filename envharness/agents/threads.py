@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import ctypes
 import inspect
-import logging
 import queue
 import threading
 from collections.abc import Awaitable, Callable
@@ -16,14 +15,13 @@ from typing import Any, NamedTuple
 
 from envharness.core.errors import EnvHarnessError
 from envharness.core.processes import kill_tree
+from envharness.core.progress import tell_once
 from envharness.models.payer import NO_PAYER, paid_by
 
 DEFAULT_TIMEOUT = 300.0
 _SECONDS_BEFORE_A_NOTICE = 60.0
 _SECONDS_TO_UNWIND = 1.0
 
-_log = logging.getLogger("envharness")
-_told: set[str] = set()
 _abandoned: list[threading.Thread] = []
 _idle_loops: list[asyncio.AbstractEventLoop] = []
 """A client that a module keeps between episodes works only on the loop that first used it."""
@@ -52,12 +50,6 @@ class Done(NamedTuple):
 def has_hung_agent() -> bool:
     """Whether this process holds a thread that only the end of the process can stop."""
     return any(thread.is_alive() for thread in _abandoned)
-
-
-def tell_once(message: str) -> None:
-    if message not in _told:
-        _told.add(message)
-        _log.warning(message)
 
 
 class AgentThread:

@@ -8,6 +8,9 @@ from pydantic import ValidationError
 
 from envharness.core.records import FaultSource, Usage
 
+RAISED_BY_A_TOOL = "Raised by the tool"
+"""How a `ToolEnv` begins its note on an exception."""
+
 
 class EnvHarnessError(Exception):
     """The base of every error that envharness raises on purpose. Catch it to catch them all.
@@ -206,4 +209,5 @@ def describe(error: BaseException) -> str:
         )
     if isinstance(error, EnvHarnessError):
         return str(error)
-    return f"{type(error).__name__}: {error}"
+    notes = [n for n in getattr(error, "__notes__", ()) if n.startswith(RAISED_BY_A_TOOL)]
+    return " ".join([f"{type(error).__name__}: {error}", *(f"({note})" for note in notes[:1])])

@@ -1,5 +1,7 @@
 """How long jobs report their progress."""
 
+import functools
+import logging
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
@@ -8,3 +10,9 @@ Progress = Callable[[str, int, int | None], None]
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
     """Report nothing."""
+
+
+@functools.cache
+def tell_once(message: str) -> None:
+    """A warning, on stderr unless the program has set logging up."""
+    logging.getLogger("envharness").warning(message)

@@ -72,6 +72,7 @@ def choose_task_sets(
 def _held_out(tasks: int) -> Evaluating:
     if tasks < _ONE_IN:
         raise InputError(
-            f"With under {_ONE_IN} tasks, none can be held out. Name a split with --evaluate."
+            f"With under {_ONE_IN} tasks, none can be held out. Give the env more, or name one of "
+            "its splits with --evaluate."
         )
     return Evaluating(tasks=min(_MOST_HELD_OUT, tasks // _ONE_IN), held_out=True)

@@ -146,7 +146,7 @@ def _refuse_imports(protocol: Protocol, typed: Collection[str]) -> None:
         if module in sys.modules:
             raise InputError(
                 f"The protocol names {name}, but {attribute} is no agent class, env class or "
-                f"function of an `episode` at the top of {module}."
+                f"function whose first parameter is named `episode`, at the top of {module}."
             )
         raise InputError(
             f"The protocol names {name}, and a protocol never imports code. If you trust that "

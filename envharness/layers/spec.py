@@ -62,6 +62,12 @@ class EnvSpec(Record):
         return dict(self.model_extra or {})
 
     def build(self) -> Env:
+        if not is_known(self.name) and self.name.startswith("__main__:"):
+            raise InputError(
+                f"The stack names the env {self.name!r}, which was defined in the script that "
+                "saved it. Use it from that script. Or move the class to a module, and write that "
+                "module's name in the stack file in place of __main__."
+            )
         if not is_known(self.name):
             raise InputError(
                 f"The stack names the env {self.name!r}, and a stack never imports code. If you "

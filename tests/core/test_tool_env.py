@@ -8,6 +8,7 @@ import pickle
 import sqlite3
 from typing import Annotated, Literal
 
+import dill
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from pydantic import BaseModel, Field
 
 import envharness as eh
 from envharness.agents.baselines import RandomAgent
+from envharness.rollouts.jobs import pack
 from tests.shops import Desk, Shop, SolvableShop
 
 REFUND = 'refund(order_id="A1", cents=500)'
@@ -355,3 +357,64 @@ def test_a_component_has_a_witness(cls, name, tmp_path):
     write_stack(spec_of(env).with_layers(layers), tmp_path / "stack.yaml")
     result = eh.check(tmp_path / "stack.yaml")
     assert layers and result.ok and result.witness.found_by == "solver", result.problems
+
+
+class Ledger:
+    """Someone's own class."""
+
+    def __init__(self):
+        self.open = {"A1": 5, "A2": 7}
+
+    def refund(self, order_id: str):
+        return self.open.pop(order_id)
+
+
+class Wrapped(eh.ToolEnv, Ledger):
+    refund = eh.tool(Ledger.refund)
+
+    def start(self, task, seed):
+        Ledger.__init__(self)
+        return "Refund A1."
+
+    def expected_calls(self, task):
+        return ['refund(order_id="A1")']
+
+    def score(self):
+        return list(self.open) == ["A2"]
+
+
+def test_a_wrapped_class_keeps_its_tools_in_a_worker_and_may_name_its_refusals():
+    class Local(eh.ToolEnv, Ledger):
+        refund, tool_errors = eh.tool(Ledger.refund), (KeyError,)
+        start, score = Wrapped.start, Wrapped.score
+
+    env = started(dill.loads(pack(Local))())
+    assert env.step('refund(order_id="B")').observation.text == "Error: KeyError: 'B'"
+    assert not vars(Ledger.refund)
+
+
+def test_a_tool_that_raises_on_made_up_arguments_does_not_stop_the_gates():
+    from envharness.layers.library import ComponentRules
+
+    assert eh.check(ComponentRules(Wrapped(), "flaky_actions", {"rate": 0.5})).ok
+    idle = eh.check(ComponentRules(Wrapped(), "flaky_actions", {"rate": 0}))
+    assert [problem.gate for problem in idle.problems] == ["changes"]
+    episode = eh.play(Wrapped(), lambda episode: episode.call("refund", order_id="B"))
+    assert "Raised by the tool refund" in episode.error.message
+
+
+def test_state_that_start_leaves_behind_and_a_missing_decorator_are_told(caplog):
+    class Leaky(Wrapped):
+        def start(self, task, seed):
+            return "Refund A1."
+
+    class Unmarked(eh.ToolEnv):
+        start, score, refund = Leaky.start, Wrapped.score, Ledger.refund
+
+    sound, leaky = started(Wrapped()), started(Leaky())
+    for env in (sound, leaky):
+        env.step('refund(order_id="A1")')
+    sound.reset()
+    assert not caplog.text
+    leaky.reset(), Unmarked().reset()
+    assert "leaves `open`" in caplog.text and "If refund is one" in caplog.text

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from envharness.agents.mcp.tools import encodable, reply_text
 from envharness.agents.programs import AgentEpisode
-from envharness.agents.threads import tell_once
+from envharness.core.progress import tell_once
 
 MAX_VARIABLE_BYTES = 120_000
 """Linux starts no process with a variable of over 128 KiB."""

@@ -12,9 +12,17 @@ from typing import Any, Literal
 from envharness.core.awaiting import awaited
 from envharness.core.calls import parse_call
 from envharness.core.env import Env
-from envharness.core.errors import EnvHarnessError, InputError, ToolError, describe, unknown
+from envharness.core.errors import (
+    RAISED_BY_A_TOOL,
+    EnvHarnessError,
+    InputError,
+    ToolError,
+    describe,
+    unknown,
+)
 from envharness.core.messages import as_meant
 from envharness.core.records import Action, Expected, Observation, Score, Step, Tool
+from envharness.core.tool_env.mistakes import Leftovers, check_decorators
 from envharness.core.tool_env.solver import CLOSING_MESSAGE, closing_messages, still_to_do
 from envharness.core.tool_env.state import as_json_data, attributes, small_attributes
 from envharness.core.tool_env.tools import marked_methods, tools_of
@@ -73,11 +81,14 @@ class ToolEnv(Env):
 
     system_prompt: str = ""
     """Standing instructions for the agent, such as a policy. Set it on the class, or in `start`."""
+    tool_errors: tuple[type[Exception], ...] = ()
+    """Exceptions of your own that refuse a call as `ToolError` does, such as `(KeyError,)`."""
     no_effect_text = "Error: the service is unavailable. Try again."
     state_doc = "Each key is an attribute that the env's tools work on."
 
     __episode: _Episode | None = None
     __state_keys: list[str] | None = None
+    __leftovers: Leftovers | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Refuse a tool that would replace one of the env's own methods."""
@@ -149,7 +160,9 @@ class ToolEnv(Env):
             raise unknown("task", task, map(str, known))
         task = self.resolve_task(task)
         self.__episode, self.__state_keys, self.steps_taken = None, None, 0
-        started = self.start(task, seed)
+        self.__leftovers = leftovers = self.__leftovers or Leftovers()
+        with leftovers.watched(self):
+            started = self.start(task, seed)
         if isinstance(started, str):
             self.__episode = _Episode(task, started, None, started, "env")
         elif isinstance(started, User):
@@ -160,7 +173,9 @@ class ToolEnv(Env):
                 f"{type(self).__name__}.start returned {started!r:.60}. It must return the task's "
                 "statement as text, or a user such as envharness.ScriptedUser."
             )
-        return self.observe()
+        if not (opening := self.observe()).tools and type(self).list_tools is ToolEnv.list_tools:
+            check_decorators(type(self), ToolEnv)
+        return opening
 
     def step(self, action: Action | str) -> Step:
         episode, seen = self.__live(), self.observe()
@@ -196,9 +211,20 @@ class ToolEnv(Env):
     def __result_of(self, action: Action) -> str:
         if not action.args and action.text.strip() != action.name and not parse_call(action.text):
             raise ToolError(f"cannot read the arguments. Write {action.name}(key=<JSON>, ...).")
-        result = self.call_tool(action.name, copy.deepcopy(action.args))
-        if inspect.iscoroutine(result):
-            result = awaited(result)
+        try:
+            result = self.call_tool(action.name, copy.deepcopy(action.args))
+            if inspect.iscoroutine(result):
+                result = awaited(result)
+        except EnvHarnessError:
+            raise
+        except self.tool_errors as error:
+            raise ToolError(describe(error)) from None
+        except Exception as error:
+            error.add_note(
+                f"{RAISED_BY_A_TOOL} {action.name}. If the call was at fault, raise "
+                "envharness.ToolError, or list the exception in the env's tool_errors."
+            )
+            raise
         if isinstance(result, str):
             return result
         try:

@@ -44,7 +44,7 @@ def as_json_data(value: Any) -> Any:
 def small_attributes(env: object) -> list[str]:
     """What the tools work on, as against what only the score reads, which may be the answer."""
     cls: type = type(env)
-    names = _names_in_tools(cls)
+    names = names_in_tools(cls)
     shown = [n for n in names if not n.startswith("_") and not _TELLS_THE_ANSWER.search(n)]
     sizes = {name: len(json.dumps(data)) for name, data in attributes(env, shown).items()}
     return [name for name in shown if sizes.get(name, 0) <= MAX_ATTRIBUTE_BYTES]
@@ -60,7 +60,7 @@ def attributes(env: object, names: Iterable[str]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _names_in_tools(cls: type) -> list[str]:
+def names_in_tools(cls: type) -> list[str]:
     """And in the class's own methods that they call, apart from its verifier."""
     names: set[str] = set()
     pending = [inspect.unwrap(tool.function).__code__ for tool in tools_of(cls).values()]

@@ -58,16 +58,22 @@ def tool(method: Any = None, /, *, name: str | None = None) -> Any:
         return functools.partial(tool, name=name)
     if not inspect.isfunction(method):
         raise InputError(
-            f"@tool goes on a plain method, not on {method!r:.60}. To rename one, write "
-            '@tool(name="...").'
+            f"tool takes a method of a class, such as Backend.refund, not {method!r:.60}. To "
+            'rename one, write @tool(name="...").'
         )
     if not _NAME.fullmatch(name := name or method.__name__):
         raise InputError(
             f"Models cannot call a tool named {name!r}. Give it up to 64 ASCII letters, digits, "
             'hyphens and underscores, with @tool(name="...").'
         )
-    setattr(method, _MARK, name)
-    return method
+
+    # A mark on the method itself would be lost in a worker, if another module defines it.
+    @functools.wraps(method)
+    def marked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return method(self, *arguments, **keywords)
+
+    setattr(marked, _MARK, name)
+    return marked
 
 
 def marked_methods(cls: type) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 from envharness.agents.baselines import ReplayAgent
 from envharness.core.env import Env, VerdictChanged
-from envharness.core.errors import RulesError
+from envharness.core.errors import RAISED_BY_A_TOOL, RulesError
 from envharness.core.masking.mask import excerpt
 from envharness.core.protocols import Agent
 from envharness.core.records import Action, Episode
@@ -45,7 +45,8 @@ class Bench:
                 raise Rejected(Gate.SETUP, fault.message)
             if fault.source == "rules":
                 raise Rejected(Gate.LOADS, f"{fault.message} {_context(episode)}")
-            if fault.source != "agent":
+            # Our probes make arguments up, which a user's tools need not expect.
+            if fault.source != "agent" and RAISED_BY_A_TOOL not in fault.message:
                 raise GatesCouldNotRun(fault)
         self.episodes.append(episode)
         return episode

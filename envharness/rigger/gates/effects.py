@@ -60,8 +60,12 @@ def _has_effect(layer: LayerSpec, with_it: Episode, without_it: Episode) -> bool
 
 
 def _difference(played: Episode, repeated: Episode) -> Difference | None:
-    """Where an agent gave up, its replay runs out of actions. That is the same ending."""
-    if played.error and played.error.source == "agent" and repeated.ending is Ending.AGENT_STOPPED:
+    """Where an agent gave up or a call raised, a replay runs out of actions. That is the same."""
+    if (
+        played.error
+        and played.error.source in ("agent", "env")
+        and repeated.ending is Ending.AGENT_STOPPED
+    ):
         gave_up = {"error": played.error, "ending": played.ending, "score": None}
         repeated = repeated.model_copy(update=gave_up)
     return first_difference(played, repeated)
