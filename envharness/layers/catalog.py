@@ -142,6 +142,36 @@ GENERAL_COMPONENTS = (
         lambda env, strength: _use("cooldown", every=max(1, round(2 / strength))),
     ),
     Component(
+        "outages",
+        "Now and then several actions in a row fail.",
+        ("early_stop",),
+        _scaled("outages", "rate", 0.4),
+    ),
+    Component(
+        "unfamiliar_errors",
+        "Some actions fail in words that the env never uses.",
+        ("ignored_error",),
+        _scaled("unfamiliar_errors", "rate", 0.8),
+    ),
+    Component(
+        "cut_replies",
+        "Some replies arrive only in part.",
+        ("unseen_reference",),
+        lambda env, strength: _use("cut_replies", rate=round(0.6 * strength, 3)),
+    ),
+    Component(
+        "empty_replies",
+        "Some actions take effect, but their reply is empty.",
+        ("blind_retry",),
+        lambda env, strength: _use("cut_replies", rate=round(0.6 * strength, 3), keep=0),
+    ),
+    Component(
+        "wrapped_replies",
+        "Some replies come inside a header that sounds alarming.",
+        ("blind_retry",),
+        _scaled("wrapped_replies", "rate", 1.0),
+    ),
+    Component(
         "terse_errors",
         "A refused action no longer says why.",
         ("ignored_error", "repeated_failure"),
@@ -160,6 +190,12 @@ GENERAL_COMPONENTS = (
         _needs_commands(lambda env, dial: _use("stale_commands", count=round(1 + 11 * dial))),
     ),
     Component(
+        "shuffled_commands",
+        "The command list comes in another order.",
+        ("wrong_object",),
+        _needs_commands(_scaled("shuffled_commands", "rate", 1.0)),
+    ),
+    Component(
         "renamed_verb",
         "A command's first word changes.",
         ("invalid_action", "wrong_verb"),
@@ -169,13 +205,15 @@ GENERAL_COMPONENTS = (
         "distractions",
         "Irrelevant lines follow some observations.",
         ("overlooked_target", "ignored_error"),
-        lambda env, strength: _use("distractions", rate=1.0, lines=round(1 + 7 * strength)),
+        lambda env, strength: _use(
+            "distractions", rate=round(min(1, 1.5 * strength), 3), lines=round(1 + 7 * strength)
+        ),
     ),
     Component(
         "fading_goal",
         "The task statement is shown only at first.",
         ("early_stop", "forgotten_second", "skipped_treatment", "wrong_object"),
-        lambda env, strength: _use("fading_goal", steps=max(1, round(1 / strength))),
+        lambda env, strength: _use("fading_goal", steps=1, rate=round(strength, 3)),
     ),
     Component(
         "unheard_messages",
