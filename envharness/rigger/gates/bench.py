@@ -54,6 +54,10 @@ class Bench:
     def replay(self, actions: Sequence[Action], seed: int) -> Episode:
         return self.play(lambda env: ReplayAgent(actions), seed)
 
+    def aside(self, actions: Sequence[Action], seed: int) -> Episode:
+        """A replay that is not kept, and whose faults reject nothing."""
+        return play(self.env, ReplayAgent(actions), self.task, seed)
+
     def survive(self, actions: Sequence[Action]) -> None:
         """Only a fault of the Rules counts: what the env makes of these is its own affair."""
         episode = play(self.env, ReplayAgent(actions), self.task)

@@ -1,9 +1,12 @@
 """Runs every gate on a stack."""
 
+import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 from envharness.agents.spec import AgentSpec
+from envharness.core.env import Env
 from envharness.core.errors import RulesError, SetupError
 from envharness.core.protocols import Solvable
 from envharness.core.records import Action, Episode, Outcome
@@ -12,6 +15,7 @@ from envharness.layers.rules import overreach
 from envharness.layers.spec import StackSpec, Witness
 from envharness.rigger.gates.bench import Bench
 from envharness.rigger.gates.effects import idle_layers, nondeterminism
+from envharness.rigger.gates.fairness import SeedJudge, blanking, rail
 from envharness.rigger.gates.probes import (
     Repeater,
     VerbRandomAgent,
@@ -38,6 +42,12 @@ from envharness.rigger.gates.witness import (
 
 SEEDS = (0, 1, 2)
 """A Setup must work, and a solver must win, on each of these."""
+_SEEDS_FOR_UNKNOWN_CODE = 12
+"""A coin that dooms one seed in five is then found nine times in ten."""
+
+
+def _walker(seed: int, env: Env) -> VerbRandomAgent:
+    return VerbRandomAgent(seed=seed)
 
 
 class _TaskGates:
@@ -52,8 +62,7 @@ class _TaskGates:
 
     def problems(self) -> Iterator[tuple[Gate, str]]:
         bench = self._bench
-        for seed in SEEDS:
-            bench.play(lambda env: VerbRandomAgent(seed=seed), seed)  # noqa: B023
+        walks = [bench.play(partial(_walker, seed), seed) for seed in SEEDS]
         self._reset(SEEDS[0])
         bench.survive(malformed_actions(bench.env.observe()))
         self._reset(SEEDS[0])
@@ -64,6 +73,7 @@ class _TaskGates:
         if unsteady := next(nondeterminism(bench), None):
             yield Gate.DETERMINISTIC, unsteady
         else:
+            yield from ((Gate.FAIR, message) for message in self._unfairness(walks))
             yield from ((Gate.CHANGES, message) for message in idle_layers(bench, self._known))
         for field in sorted(overreach(bench.env)):
             yield (
@@ -73,6 +83,21 @@ class _TaskGates:
                     "is ignored. Remove it. To end an episode, set `truncated`."
                 ),
             )
+
+    def _unfairness(self, walks: list[Episode]) -> Iterator[str]:
+        bench, witness = self._bench, self.witness
+        judged = bench.spec.with_layers(bench.spec.layers[bench.given :]).all_layers()
+        steering = [layer for layer in judged if layer.settings.steers_play]
+        if not steering:
+            return
+        if self.solvable != "proven" or witness is None:
+            yield from itertools.islice(filter(None, map(blanking, walks)), 1)
+            return
+        is_shipped = all(layer.rules and layer.rules.use for layer in steering)
+        seeds = SEEDS if is_shipped else range(_SEEDS_FOR_UNKNOWN_CODE)
+        railed = next(rail(bench, witness, walks), None)
+        if problem := railed or SeedJudge(bench, witness).problem_on(seeds):
+            yield problem
 
     def _reset(self, seed: int) -> None:
         try:

@@ -10,7 +10,8 @@ from envharness.core.env import Env
 from envharness.core.records import Action, Observation
 
 NOTHING = "do nothing"
-_IDLE_NAMES = ("look", "wait", "inventory", "noop", "submit", "finish", "stop", "done")
+FINISHING = ("submit", "finish", "stop", "done")
+_IDLE_NAMES = ("look", "wait", "inventory", "noop", *FINISHING)
 _QUOTED = re.compile(r"""[`"']([^`"'\n]{2,200})[`"']|(?::|\bthen) +([^\n.,;:]{2,200})""")
 _MAX_CALL_ENDS = 50
 _MAX_MALFORMED = 20

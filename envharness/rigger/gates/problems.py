@@ -14,8 +14,10 @@ class Gate(StrEnum):
     UNSOLVED = "unsolved"
     SOLVABLE = "solvable"
     SHORTCUT = "shortcut"
+    FAIR = "fair"
     DETERMINISTIC = "deterministic"
     CHANGES = "changes"
+    REVIEW = "review"
 
 
 class Problem(Record):

@@ -1,6 +1,8 @@
 """Looks for a witness: actions that win the whole stack within its step limit."""
 
+import contextlib
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -14,7 +16,7 @@ from envharness.core.records import Action, Ending, Episode, Observation, Outcom
 from envharness.core.solving import plan_for
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
-from envharness.rigger.gates.probes import idle_actions, mentioned
+from envharness.rigger.gates.probes import FINISHING, idle_actions, mentioned
 from envharness.rigger.gates.problems import Gate, GatesCouldNotRun, Rejected
 from envharness.rollouts.loop import play_once
 
@@ -22,6 +24,8 @@ AGENT_ROLLOUTS = 10
 _SOLVER_TRIES = 4
 _SCRIPTED_TRIES = 4
 _RANDOM_TRIES = 30
+_RETRIES = 10
+_PLANS_RETRIED = 3
 
 
 class PersistentSolver:
@@ -66,9 +70,11 @@ class PersistentSolver:
 
         def promise(command: str) -> tuple[float, ...]:
             verb, *rest = command.split() or [""]
+            parts = re.findall(r"[a-z]+", Action(text=command).name.lower())
             return (
                 verb == self._ways_round.get(wanted.name),
                 command in told,
+                len(parts) > 1 and reply.issuperset(parts),  # "List the findings": list_findings.
                 verb != wanted.name and any(word.startswith(verb) for word in reply),
                 len(words.intersection(rest)) / (len(rest) or 1) if verb != wanted.name else 0.3,
                 command in idle,
@@ -85,10 +91,37 @@ class PersistentSolver:
         return max(untried, key=promise, default=wanted.text)
 
     def _other_calls(self, wanted: Action, observation: Observation) -> Iterator[str]:
-        """Made-up calls of the tools that need arguments, which a reply seldom spells out."""
+        """A call of each other tool, since a reply seldom spells one out."""
         for tool in observation.tools:
             if tool.name != wanted.name and tool.parameters.get("required"):
                 yield str(RandomAgent().act(Observation(text="", tools=[tool])))
+            elif tool.name != wanted.name and tool.name not in FINISHING:
+                yield tool.name
+
+
+def with_retries(bench: Bench, plan: Sequence[Action], seed: int) -> list[Action]:
+    """The actions of playing `plan`, where each that a layer blocks is tried until it works."""
+    env, taken = bench.env, list[Action]()
+
+    def is_blocked(action: Action | str) -> bool:
+        taken.append(Action.of(action))
+        step = env.step(action)
+        if step.terminated or step.truncated or len(taken) >= env.max_steps:
+            raise AgentStopped
+        return bool(step.intervention and step.intervention.executed is None)
+
+    with contextlib.suppress(AgentStopped, EnvHarnessError):  # A replay will meet the same fault.
+        env.reset(bench.task, seed=seed)
+        for action in plan:
+            for number in range(_RETRIES):
+                if not is_blocked(action):
+                    break
+                seen = env.observe()
+                ways = [way for _, way in mentioned(seen.text[:500], seen) if way != action.text]
+                ways += [name for name in idle_actions(seen) if name == "wait"]
+                if number and ways:
+                    is_blocked(ways[(number - 1) % len(ways)])
+    return taken
 
 
 def find_witness(
@@ -152,6 +185,8 @@ def _attempts(
             yield "solver", partial(bench.play, solver, seed)
     for actions in known:
         yield "replayed success", partial(bench.replay, actions, seed)
+    for actions in known[:_PLANS_RETRIED]:
+        yield "replayed success", partial(_retried, bench, actions, seed)
     if all(isinstance(base, HasScriptedAgent) for base in base_envs(bench.env)):
         for number in range(_SCRIPTED_TRIES):
             scripted = partial(ScriptedAgent, seed=number, flaws={})
@@ -159,6 +194,10 @@ def _attempts(
     if not can_solve:
         for number in range(_RANDOM_TRIES):
             yield "random rollout", partial(bench.play, partial(_random, number), seed)
+
+
+def _retried(bench: Bench, plan: Sequence[Action], seed: int) -> Episode:
+    return bench.replay(with_retries(bench, plan, seed), seed)
 
 
 def _random(seed: int, env: Env) -> RandomAgent:
