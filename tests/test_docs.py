@@ -132,6 +132,7 @@ GIVEN = {
     "my_logs": _a_dump,
     "my_traces": _traces,
     "my_agent": _from_the_page("run-an-agent.md", "my_agent.py"),
+    "clerk": _from_the_page("bring-your-agent.md", "clerk.py"),
     "shop": _from_the_page("bring-your-tools.md", "shop.py"),
     "their_run/checkpoints": _reference_files,
     "corpus.jsonl": _a_reference_corpus,
@@ -329,7 +330,7 @@ def _respond(request):
 @pytest.fixture(scope="module")
 def small_rig(tmp_path_factory):
     folder = tmp_path_factory.mktemp("given") / "rig"
-    assert eh.rig("migration", agent="scripted:loop=0.1", tasks=1, out=folder).stacks
+    assert eh.rig("migration", agent="scripted:blind_retry=0.1", tasks=1, out=folder).stacks
     return folder
 
 

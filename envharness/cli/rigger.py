@@ -11,6 +11,7 @@ from envharness.cli.text import ROWS_SHOWN, notes, spending, table, wrapped
 from envharness.core.text import counted, shortened
 from envharness.rigger.estimate import Estimate
 from envharness.rigger.gates.problems import CheckResult
+from envharness.rigger.records import Profile
 from envharness.rigger.rig import RigResult
 from envharness.rigger.view import ViewResult
 
@@ -87,26 +88,47 @@ def rigged_tasks(result: RigResult) -> list[str]:
         doubt = "" if finding.confident else " (on little evidence)"
         lines += wrapped(f"Weakness{doubt}: {finding.mode}. {finding.summary}", "  ", "")
     if not result.findings:
-        lines.append(
-            "The baseline showed no weakness, so any mode that layers brought out counted."
-        )
+        lines.append("The plain tasks showed no weakness.")
+    if result.profile:
+        lines += ["", *_profile(result.profile)]
+    if result.profile and not result.results and not (result.stopped or result.unfinished):
+        return lines
     rows: list[Sequence[object]] = [("task", "original", "rigged", "layers")]
     for task in result.results[:ROWS_SHOWN]:
-        won = task.accepted
-        outcome = (won.measured, won.proposal) if won else ("-", "none accepted")
-        rows.append((shortened(task.task, 40), task.baseline, *outcome))
+        won, without = task.accepted, "none needed" if task.already_in_band else "none accepted"
+        outcome = (won.rate_text(), won.proposal) if won else ("-", without)
+        rows.append((shortened(task.task, 40), task.original_text(), *outcome))
     if result.results:
         lines += ["", *table(rows)]
     if len(result.results) > ROWS_SHOWN:
         lines.append(f"  and {len(result.results) - ROWS_SHOWN} more")
-    rejections = ", ".join(f"{count} {reason}" for reason, count in result.rejections.items())
-    return [
-        *lines,
+    lines += [
         "",
         f"Accepted a stack for {result.accepted} of {counted(result.tasks, 'task')}, in "
         f"{counted(result.episodes, 'episode')} ({counted(result.errors, 'error')}).",
-        *wrapped(f"Candidates rejected: {rejections or 'none'}."),
     ]
+    if result.predicted:
+        measured = result.accepted - result.predicted
+        lines.append(f"Measured against the plain task: {measured}. Predicted: {result.predicted}.")
+    if result.already_in_band:
+        lines.append(
+            f"Already in the band, with no layer: {counted(result.already_in_band, 'task')}."
+        )
+    rejections = ", ".join(f"{count} {reason}" for reason, count in result.rejections.items())
+    return lines + wrapped(f"Candidates rejected: {rejections or 'none'}.")
+
+
+def _profile(profile: Profile) -> list[str]:
+    lines = [f"Probed on {counted(len(profile.tasks), 'task')}, where it wins {profile.plain}."]
+    rows: list[Sequence[object]] = [("breaks it", "at strength", "it then wins", "how")]
+    for probe in profile.probes:
+        if probe.breaks:
+            point = min(probe.points, key=lambda p: abs(p.strength - (probe.strength or 1)))
+            how = probe.mode or ("cut short" if probe.only_cuts_short else "no named cause")
+            rows.append((probe.component, f"{point.strength:g}", point.rate, shortened(how, 40)))
+    harmless = ", ".join(probe.component for probe in profile.probes if not probe.breaks)
+    lines += table(rows) if len(rows) > 1 else []
+    return lines + (wrapped(f"No harm was seen from: {harmless}.") if harmless else [])
 
 
 def estimated(estimate: Estimate, subject: str) -> list[str]:

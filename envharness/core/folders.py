@@ -22,6 +22,8 @@ class FolderKind:
     """All else that the command may write there. It never starts among files of those names."""
     episodes_in: str | None = None
     """The subfolder whose episodes stand for it when it is read as a log, if not all do."""
+    version: int = 1
+    """Of the manifest, and of the files beside it that carry none. Each version only adds."""
 
     def is_at(self, folder: Path) -> bool:
         return (folder / self.manifest).is_file()
@@ -29,7 +31,7 @@ class FolderKind:
 
 RUN = FolderKind("run", "run.json", (EPISODES, "retried_errors.log", "shown_skills.jsonl"))
 # A rig's trials were played under other layers, so only its baseline stands for it.
-RIG = FolderKind("rig", "rig.json", (JOURNAL, BASELINE, TRIALS, STACKS), BASELINE)
+RIG = FolderKind("rig", "rig.json", (JOURNAL, BASELINE, TRIALS, STACKS), BASELINE, version=2)
 EXPERIMENT = FolderKind(
     "experiment", "experiment.json", (STAGES, "results.json", "results.svg", "train", "evaluate")
 )

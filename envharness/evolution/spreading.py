@@ -13,10 +13,10 @@ from envharness.core.records import Action, Finding
 from envharness.evolution.weights import ORIGINAL, Group
 from envharness.layers.catalog import layers_of
 from envharness.layers.spec import LayerSpec, StackSpec
+from envharness.rigger.designs import FIRST_STRENGTH
 from envharness.rigger.gates.check import run_gates_on_design
 from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv
 from envharness.rigger.records import Proposal, Reason
-from envharness.rigger.search import FIRST_STRENGTH
 
 _TRIES_FOR_A_STACK = 4
 _WEAKEST = 0.1

@@ -60,8 +60,10 @@ def write_report(
     title: str,
     stacks: Mapping[str, StackSpec],
     rig: Sequence[Record] = (),
+    profile: Record | None = None,
 ) -> None:
-    """`stacks` are those that the episodes were played on. `rig` has each rigged task's result.
+    """`stacks` are those that the episodes were played on. `rig` has each rigged task's result,
+    and `profile` what each component did to the agent.
 
     `diagnosis` is of the episodes that were put on the shelf first. Any that follow are a rig's
     trials, which its findings do not count.
@@ -70,8 +72,8 @@ def write_report(
     labels = [*dict.fromkeys(text for e in shelf.index for text in e.labels), *shelf.agents]
     modes = [(mode, shelf.summaries.get(mode, "")) for mode in shelf.marks]
     # All at once, so that a name with a secret in it reads the same wherever it stands.
-    diagnosis, stacks, rig, title, modes, safe_labels = masked(
-        (diagnosis, dict(stacks), list(rig), title, modes, labels)
+    diagnosis, stacks, rig, profile, title, modes, safe_labels = masked(
+        (diagnosis, dict(stacks), list(rig), profile, title, modes, labels)
     )
     label = {
         raw: printable(shortened(safe, _MAX_LABEL))
@@ -111,6 +113,7 @@ def write_report(
         shelf=shelf,
         held=held,
         rig=rig,
+        profile=profile,
         example_of={stack: label[name] for stack, name in _examples(shelf).items()},
         has_originals=any(not entry.stack for entry in shelf.index),
         cards=[card_of(f, groups, [*marks.get(f.mode, ())]) for f in diagnosis.findings],

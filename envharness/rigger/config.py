@@ -35,7 +35,8 @@ from envharness.rollouts.options import (
 )
 from envharness.rollouts.spending import Budget
 
-SEARCH = "search"
+SEARCH, NO_REVIEWER = "search", "none"
+USUAL_BASELINE = 8
 
 
 def _two_numbers(value: Any) -> Any:
@@ -72,7 +73,13 @@ class RigSettings(Config):
     withhold: Annotated[OneOrMore[str], Flag(metavar="COMPONENT")] = Field(default_factory=list)
     """A component that the search designer may not use."""
     max_attempts: Count | None = None
-    """The most candidates to try for each task. By default 12 for search, and 5 for a model."""
+    """For each task, the most candidates of search (12), or designs of a model (5)."""
+    probe: Literal["auto", "always", "never"] = "auto"
+    """Whether to try every component on the agent first. auto: if the diagnosis leads nowhere."""
+    sure: float = Field(default=0.88, ge=0.5, le=1)
+    """How likely the band must be to accept a proved design unmeasured. 1 measures every stack."""
+    reviewer: Annotated[str | None, Flag(metavar="MODEL"), MayChange] = None
+    """A model that may veto a design which gives hints, or none. By default, a model designer."""
     sandbox: Literal["process", "docker"] = "process"
     """Where Rules that a model wrote are run."""
 
@@ -80,7 +87,7 @@ class RigSettings(Config):
 class BaselineOption(Config):
     heading = "Rigging"
 
-    baseline_rollouts: Count = 8
+    baseline_rollouts: Count = USUAL_BASELINE
     """How many episodes of each plain task to play first, for the diagnosis."""
 
 
@@ -105,7 +112,6 @@ class RigConfig(
     AgentOption,
     OutputFolder,
     RigSettings,
-    BaselineOption,
     TaskOptions,
     LogOptions,
     ModeOptions,
@@ -133,8 +139,13 @@ class RigConfig(
         Judge | None, Unchecked, BeforeValidator(_imported), Flag(metavar="MODULE:FUNCTION")
     ] = None
     """Aim for your own objective: a function that judges a candidate's episodes."""
+    probe: Literal["auto", "always", "never", "only"] = "auto"  # type: ignore[assignment]
+    """Whether to try every component on the agent first. auto: if the diagnosis leads nowhere.
+    only: give that robustness profile, and rig nothing."""
+    baseline_rollouts: Count | None = None
+    """How many episodes of each plain task to play first: 8, or down to 2 with over 100 tasks."""
     max_rollouts: Count | None = None
-    """The most episodes to play of one task's candidates. By default, enough for three tests."""
+    """The most episodes to play of one task, after its baseline. By default 224."""
     dry_run: Annotated[bool, MayChange] = False
     """Only estimate the cost."""
 

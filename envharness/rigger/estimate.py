@@ -17,7 +17,9 @@ from envharness.models.completions import Completion, Message
 from envharness.rollouts.loop import play
 
 _TASKS_SAMPLED = 3
-_LIKELY_ROLLOUTS = 50
+_LIKELY_ROLLOUTS, _LIKELY_FOR_A_PREDICTION = 70, 8
+_TASKS_MEASURED = 8
+_LIKELY_PROBES = 200
 _LIKELY_DESIGNS = 3
 _TOKENS_OF_THOUGHT = 60
 _DESIGN_TOKENS = (15_000, 600)
@@ -64,9 +66,15 @@ def estimate(
     baseline_rollouts: int,
     max_rollouts: int,
     max_attempts: int,
+    *,
+    predicts: bool = False,
+    probe_rollouts: int = 0,
 ) -> Estimate:
-    likely = len(tasks) * (baseline_rollouts + min(_LIKELY_ROLLOUTS, max_rollouts))
-    most = len(tasks) * (baseline_rollouts + max_rollouts)
+    measured = min(len(tasks), _TASKS_MEASURED) if predicts else len(tasks)
+    likely = len(tasks) * baseline_rollouts + measured * min(_LIKELY_ROLLOUTS, max_rollouts)
+    likely += (len(tasks) - measured) * min(_LIKELY_FOR_A_PREDICTION, max_rollouts)
+    likely += min(_LIKELY_PROBES, probe_rollouts)
+    most = len(tasks) * (baseline_rollouts + max_rollouts) + probe_rollouts
     likely_usage, most_usage = {}, {}
     if agent.kind is AgentKind.MODEL:
         model, history = ChatModel(agent.name, agent.settings), agent.settings.history
@@ -77,7 +85,7 @@ def estimate(
         most_usage["agent"] = _priced(model, long, most)
     if designer:
         designs = min(_LIKELY_DESIGNS, max_attempts)
-        likely_usage["designer"] = _priced(designer, [_DESIGN_TOKENS], len(tasks) * designs)
+        likely_usage["designer"] = _priced(designer, [_DESIGN_TOKENS], measured * designs)
         most_usage["designer"] = _priced(designer, [_DESIGN_TOKENS], len(tasks) * max_attempts * 3)
     return Estimate(
         likely_episodes=likely,

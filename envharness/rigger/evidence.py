@@ -1,11 +1,12 @@
 """What a rig starts from: a diagnosis, and the episodes that designers will be shown."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from envharness.core.errors import InputError
+from envharness.core.protocols import Component
 from envharness.core.records import Episode, Finding, Outcome
 from envharness.core.seeds import derive_seed
 from envharness.diagnosis.diagnoser import Diagnoser
@@ -23,6 +24,8 @@ class Evidence:
     by_task: dict[str, list[Episode]]
     stand_ins: list[Episode]
     """For a task that has no episode of its own."""
+    mirrored: Sequence[Component] = ()
+    """They reproduce the faults that the logs show, and the env lacks."""
 
     @classmethod
     def of_baseline(cls, episodes: Iterable[Episode], env: str) -> Self:
@@ -74,6 +77,8 @@ class Evidence:
             own_first,
             episodes,
             plan.objective,
-            (),
-            plan.config.withhold,
+            [*self.mirrored, *plan.components],
+            mirrored=[component.name for component in self.mirrored],
+            is_from_logs=bool(plan.config.start_from),
+            max_designs=plan.max_attempts,
         )

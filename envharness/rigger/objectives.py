@@ -115,6 +115,11 @@ class SuccessBand(_Band):
     def _holds(self, episodes: Episodes) -> bool:
         return self.low <= wins(episodes) / len(episodes) <= self.high
 
+    def side_of(self, episodes: Episodes) -> Fit | None:
+        """Where their rate lies, if that is outside the band."""
+        rate = wins(episodes) / len(episodes)
+        return Fit.TOO_EASY if rate > self.high else Fit.TOO_HARD if rate < self.low else None
+
     def miss(self, episodes: Episodes) -> float:
         # Each further chance to slip multiplies the success rate, so its logarithm is linear.
         rate = (wins(episodes) + 0.5) / (len(episodes) + 1)

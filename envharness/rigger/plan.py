@@ -1,5 +1,6 @@
 """A rig's options, with what they name looked up and checked, before anything is played."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,25 @@ from envharness.agents.spec import AgentSpec
 from envharness.core.config import Manifest
 from envharness.core.errors import InputError
 from envharness.core.folders import RIG
+from envharness.core.protocols import Component
 from envharness.diagnosis.by_model.modes import Mode, chosen_modes
 from envharness.diagnosis.by_model.options import ModeOptions
 from envharness.layers.catalog import components_for
 from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec
 from envharness.models.chat import ChatModel
-from envharness.rigger.config import SEARCH, RigConfig
-from envharness.rigger.objectives import Objective, choose_objective
+from envharness.rigger.config import NO_REVIEWER, SEARCH, USUAL_BASELINE, RigConfig
+from envharness.rigger.objectives import Objective, SuccessBand, choose_objective
+from envharness.rigger.records import Brief
 from envharness.rollouts.equipment import with_sampling, with_workspace
+from envharness.rollouts.folder import read_config
 from envharness.rollouts.lineups import base_stack
 from envharness.rollouts.options import WorkspaceOptions
 
 _ATTEMPTS_OF_SEARCH, _ATTEMPTS_OF_A_MODEL = 12, 5
 _FULL_TESTS = 3
+_EPISODES_FOR_A_DIAGNOSIS = 800
+_PROBE_ROLLOUTS = 300
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,30 @@ class RigPlan:
     modes: list[Mode]
     reader: ChatModel | None
     """The model that says which episodes show `modes`."""
+    reviewer: ChatModel | None
+    components: list[Component]
+
+    @property
+    def predicts(self) -> bool:
+        return type(self.objective) is SuccessBand and self.config.sure < 1
+
+    def baseline_rollouts(self, tasks: int) -> int:
+        """With many tasks, a few of each are enough for the diagnosis."""
+        manifest = self.config.folder / RIG.manifest
+        begun = read_config(manifest).get("baseline_rollouts") if manifest.is_file() else None
+        usual = min(USUAL_BASELINE, max(2, _EPISODES_FOR_A_DIAGNOSIS // tasks))
+        return self.config.baseline_rollouts or begun or usual
+
+    def probe_budget(self, tasks: int) -> int:
+        """It comes out of a limit that the user has set."""
+        limit = self.config.max_rollouts
+        return min(_PROBE_ROLLOUTS, limit * tasks // 3) if limit else _PROBE_ROLLOUTS
+
+    def allowance(self, brief: Brief, tasks: int) -> int:
+        """The most episodes to play of one task, after the baseline."""
+        if not self.config.max_rollouts:  # One test more, for the plain task and the controls.
+            return self.max_rollouts + self.objective.most_rollouts()
+        return self.max_rollouts - math.ceil(brief.profile.rollouts / tasks if brief.profile else 0)
 
     @property
     def max_attempts(self) -> int:
@@ -46,7 +76,7 @@ class RigPlan:
         return self.config.max_rollouts or _FULL_TESTS * self.objective.most_rollouts()
 
     def hosted_models(self) -> list[ChatModel]:
-        others = (model for model in (self.designer, self.reader) if model)
+        others = (model for model in (self.designer, self.reader, self.reviewer) if model)
         return [*self.agent.hosted_models(), *others]
 
     def manifest(self, tasks: list[str]) -> Manifest:
@@ -80,6 +110,7 @@ class RigPlan:
             designer=model.behaviour() | {"model": model.name} if model else SEARCH,
             objective=str(self.objective),
             tasks=tasks,
+            baseline_rollouts=self.baseline_rollouts(len(tasks)),
             max_attempts=self.max_attempts,
             max_rollouts=self.max_rollouts,
             **stored_under_other_names,
@@ -88,7 +119,7 @@ class RigPlan:
 
 def make_plan(config: RigConfig) -> RigPlan:
     base = base_stack(config.env, config.split, config.options)
-    components_for(base.env.name, config.withhold)  # Refuses a misspelt name.
+    components = components_for(base.env.name, config.withhold)
     agent = with_workspace(
         AgentSpec.parse(config.agent, config.model_settings, config.agent_timeout), config
     )
@@ -100,7 +131,11 @@ def make_plan(config: RigConfig) -> RigPlan:
         designer = ChatModel(config.designer, config.settings_for_designer())
     objective = choose_objective(config.band, config.length, config.objective)
     reader = ChatModel(config.model, config.settings_for_designer()) if config.model else None
-    plan = RigPlan(config, base, agent, designer, objective, chosen_modes(config.modes), reader)
+    reviewer = None if config.reviewer == NO_REVIEWER else designer
+    if config.reviewer not in (None, NO_REVIEWER):
+        reviewer = ChatModel(config.reviewer or "", config.settings_for_designer())
+    modes = chosen_modes(config.modes)
+    plan = RigPlan(config, base, agent, designer, objective, modes, reader, reviewer, components)
     if plan.max_rollouts < objective.batch:
         raise InputError(
             f"--max-rollouts must be at least {objective.batch}, a candidate's first batch."

@@ -20,11 +20,12 @@ from envharness.rigger.estimate import Estimate, estimate
 from envharness.rigger.evidence import Evidence
 from envharness.rigger.model_designer import linkable_envs
 from envharness.rigger.plan import RigPlan, check_sandbox, make_plan
-from envharness.rigger.records import Brief, TaskResult, task_results
+from envharness.rigger.probing import PROBE_PREFIX
+from envharness.rigger.records import Brief, Profile, TaskResult, stored_profile, task_results
 from envharness.rigger.saved_modes import READING, SavedModes
 from envharness.rigger.targeting import ModeFinder
 from envharness.rigger.task_rigger import TaskRigger
-from envharness.rigger.trial import Rollouts
+from envharness.rigger.task_rollouts import Rollouts
 from envharness.rollouts.accounts import Account
 from envharness.rollouts.options import Placement
 from envharness.rollouts.run import RunResult, run
@@ -38,12 +39,18 @@ _DESIGNER = "designer"
 class RigResult(Record):
     tasks: int
     accepted: int = 0
+    predicted: int = 0
+    """Of those accepted, how many rest on their design's fit, and were not measured in full."""
+    already_in_band: int = 0
+    """How many tasks needed no layer. They are not among `accepted` or `stacks`."""
     episodes: int = 0
     """Every rollout of the agent, the baseline's included."""
     stacks: list[str] = Field(default_factory=list)
     errors: int = 0
     findings: list[Finding] = Field(default_factory=list)
     """The modes that it aimed at."""
+    profile: Profile | None = None
+    """What each component did to the agent, if it was probed."""
     results: list[TaskResult] = Field(default_factory=list)
     rejections: dict[str, int] = Field(default_factory=dict)
     usage: dict[str, Usage] = Field(default_factory=dict)
@@ -133,15 +140,18 @@ def _tasks_and_evidence(
 
 
 def _estimated(plan: RigPlan, env: Env, tasks: list[str], saved_modes: SavedModes) -> RigResult:
-    baseline_rollouts = 0 if plan.config.start_from else plan.config.baseline_rollouts
+    baseline_rollouts = 0 if plan.config.start_from else plan.baseline_rollouts(len(tasks))
+    may_probe = plan.config.probe != "never"
     guess = estimate(
         env,
         tasks,
         plan.agent,
         plan.designer,
         baseline_rollouts,
-        plan.max_rollouts,
+        plan.config.max_rollouts or plan.max_rollouts + plan.objective.most_rollouts(),
         plan.max_attempts,
+        predicts=plan.predicts,
+        probe_rollouts=0 if plan.config.max_rollouts or not may_probe else plan.probe_budget(1),
     )
     return RigResult(
         tasks=len(tasks), estimate=saved_modes.priced_into(guess), out=str(plan.config.folder)
@@ -151,7 +161,9 @@ def _estimated(plan: RigPlan, env: Env, tasks: list[str], saved_modes: SavedMode
 def _play_baseline(plan: RigPlan, tasks: list[str], runner: StageRunner) -> RunResult:
     config, base = plan.config, plan.base
     is_plain = not (base.layers or base.max_steps)
-    has_begun_rigging = bool(runner.journal.calls or task_results(runner.folder))
+    has_begun_rigging = bool(
+        runner.journal.calls or task_results(runner.folder) or stored_profile(runner.folder)
+    )
     with contextlib.nullcontext(base.env.name) if is_plain else base.build() as env:
         result = run(
             env,
@@ -159,7 +171,7 @@ def _play_baseline(plan: RigPlan, tasks: list[str], runner: StageRunner) -> RunR
             agent=plan.agent,
             out=runner.folder / BASELINE,
             tasks=tasks,
-            rollouts=config.baseline_rollouts,
+            rollouts=plan.baseline_rollouts(len(tasks)),
             seed=config.seed,
             # Errors are played again only until something rests on the diagnosis.
             retry_errors=not has_begun_rigging,
@@ -194,7 +206,7 @@ def _rig_tasks(
         campaign = Campaign(rigger, trials.executor.slots, config.progress)
         campaign.stopped = baseline.stopped if baseline else None
         with paid_by(designer_account):
-            campaign.rig(briefs)
+            campaign.rig(briefs, stored_profile(runner.folder))
     return campaign
 
 
@@ -209,7 +221,8 @@ def _result(
     folder = plan.config.folder
     finished = task_results(folder)
     results = [finished[task] for task in tasks if task in finished]
-    episodes, errors = _count_trials(folder, finished, len(tasks))
+    profile = stored_profile(folder)
+    episodes, errors = _count_trials(folder, finished, len(tasks), profile)
     agent_usage = account.part(TRIALS).spent
     if baseline:
         episodes += baseline.episodes
@@ -221,10 +234,13 @@ def _result(
     return RigResult(
         tasks=len(tasks),
         accepted=len(stacks),
+        predicted=sum(bool(result.accepted and result.accepted.predicted) for result in results),
+        already_in_band=sum(result.already_in_band for result in results),
+        profile=profile,
         episodes=episodes,
         stacks=stacks,
         errors=errors,
-        findings=evidence.targets,
+        findings=[each for each in evidence.targets if each.confident or not profile],
         results=results,
         rejections=dict(rejections.most_common()),
         usage={
@@ -238,12 +254,15 @@ def _result(
     )
 
 
-def _count_trials(folder: Path, finished: Mapping[str, TaskResult], tasks: int) -> tuple[int, int]:
-    """Episodes and errors. Finished tasks' come from the journal: a resume sets errors aside."""
-    episodes = sum(result.rollouts for result in finished.values())
-    errors = sum(result.errors for result in finished.values())
+def _count_trials(
+    folder: Path, finished: Mapping[str, TaskResult], tasks: int, profile: Profile | None
+) -> tuple[int, int]:
+    """Episodes and errors. Finished work's come from the journal: a resume sets errors aside."""
+    done: list[TaskResult | Profile] = [*finished.values(), *([profile] if profile else [])]
+    episodes, errors = sum(each.rollouts for each in done), sum(each.errors for each in done)
     for episode in read_run(folder / TRIALS) if len(finished) < tasks else ():
-        if episode.task not in finished:
+        is_probe = episode.stack.startswith(PROBE_PREFIX)
+        if not (profile if is_probe else episode.task in finished):
             episodes += 1
             errors += episode.error is not None
     return episodes, errors

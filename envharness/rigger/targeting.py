@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from envharness.core.records import Episode, Finding, Outcome
+from envharness.core.records import Ending, Episode, Finding, Outcome
 from envharness.core.stats import newcombe
 from envharness.diagnosis.by_model.modes import Mode
 from envharness.diagnosis.diagnoser import Diagnoser, find_modes
@@ -48,6 +48,8 @@ class ModeFinder:
     """Gives None for an episode on which the model's replies were unusable."""
 
     def showing(self, episodes: Sequence[Episode], name: str) -> list[bool | None]:
+        if not episodes:
+            return []
         mode = next((mode for mode in self.modes if mode.label == name), None)
         if mode and self.ask:
             return self.ask(episodes, mode)
@@ -57,11 +59,33 @@ class ModeFinder:
         return [any(mode.name == name for mode in found) for _, found in read]
 
 
-def check_aim(mode: str | None, episodes: Sequence[Episode], finder: ModeFinder) -> Aim:
-    """With no diagnosed mode, the one that best explains these episodes' failures is judged."""
-    mode = mode or next((finding.mode for finding in targets_among(find_modes(episodes))), None)
-    if mode is None:
-        return Aim(None, 0, 0, "No failure mode tells its failures from its successes.")
+def is_cut_short(lost: Sequence[Episode]) -> bool:
+    """Whether most were ended by a layer, before the agent's own steps ran out."""
+    return 2 * sum(episode.ending is Ending.TRUNCATED for episode in lost) > len(lost)
+
+
+def check_aim(
+    mode: str | None, episodes: Sequence[Episode], finder: ModeFinder, fair: Sequence[Episode] = ()
+) -> Aim:
+    """With no diagnosed mode, any cause that explains these episodes' failures will do.
+
+    `fair` are wins by a player with no flaw, on seeds that the agent lost.
+    """
+    if mode:
+        return _aim_at(mode, episodes, finder, fair)
+    causes = targets_among(find_modes(episodes))
+    for aim in (_aim_at(cause.mode, episodes, finder, fair) for cause in causes):
+        if not aim.problem:
+            return aim
+    if is_cut_short([episode for episode in episodes if episode.outcome is Outcome.FAILURE]):
+        return Aim(None, 0, 0, "The layers cut its failures short, and no cause of them shows.")
+    # No detector knows every weakness. The control and the test of luck still have to pass.
+    return Aim(None, 0, 0, None)
+
+
+def _aim_at(
+    mode: str, episodes: Sequence[Episode], finder: ModeFinder, fair: Sequence[Episode]
+) -> Aim:
     shows = defaultdict[Outcome, list[bool]](list)
     for episode, is_shown in zip(episodes, finder.showing(episodes, mode), strict=True):
         if is_shown is not None:
@@ -76,4 +100,10 @@ def check_aim(mode: str | None, episodes: Sequence[Episode], finder: ModeFinder)
         f"`{mode}` shows in {sum(failed)} of {len(failed)} failures and {sum(won)} of {len(won)} "
         "successes, so it is not what decides this task."
     )
+    if on_target and 2 * (forced := sum(map(bool, finder.showing(fair, mode)))) > len(fair):
+        on_target = False
+        problem = (
+            f"The layers force `{mode}`: a player with no flaw shows it too, in {forced} of "
+            f"{len(fair)} wins. So it is not the agent's doing."
+        )
     return Aim(mode, sum(failed), sum(won), None if on_target else problem)

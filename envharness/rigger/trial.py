@@ -1,203 +1,231 @@
-"""Judges one candidate: the gates, the objective, a confirmation, and whether it is on target."""
+"""Judges one candidate: the gates, the objective, its control, its aim, and the part of luck."""
 
+import contextlib
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from envharness.agents.spec import AgentSpec
-from envharness.core.errors import BudgetSpent, EnvHarnessError, InputError
+from envharness.core.errors import InputError
 from envharness.core.records import Episode, Outcome
-from envharness.core.seeds import derive_seed
-from envharness.layers.spec import Witness
+from envharness.layers.spec import StackSpec, Witness
+from envharness.rigger.control import FEWEST_PAIRS, compared, has_effect
 from envharness.rigger.gates.bench import Bench, without_steering
 from envharness.rigger.gates.check import run_gates_on_design
+from envharness.rigger.gates.fairness import SeedJudge
 from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv, Rejected
-from envharness.rigger.gates.witness import find_witness, has_solver, why_not_won, witness_of
-from envharness.rigger.objectives import Fit
-from envharness.rigger.records import Attempt, Brief, Proposal, Rate, Reason
+from envharness.rigger.gates.witness import has_solver, witness_of
+from envharness.rigger.objectives import Fit, SuccessBand
+from envharness.rigger.records import Attempt, Brief, Control, Prediction, Proposal, Rate, Reason
 from envharness.rigger.targeting import Aim, ModeFinder, check_aim
-from envharness.rollouts.jobs import Job, Shared, StackToPlay
-from envharness.rollouts.stages import StageRunner
+from envharness.rigger.task_rollouts import ERRORS_TOLERATED, Outage, TaskRollouts, to_play
 from envharness.workspace.views import stack_actions
 
-_LOST_SEEDS_CHECKED = 5
-_ERRORS_TOLERATED = 8
-_CONTROL_ROLLOUTS = 4
+_LOST_SEEDS_CHECKED = 8
+_ROLLOUTS_TO_TELL_AN_OUTAGE = 4
+_FEWEST_TO_REJECT_WRITTEN_LAYERS = 12
+"""Without a dial they cannot be tuned, and new ones cost a model's call."""
+
+Review = Callable[[Proposal, StackSpec], str | None]
+"""Gives a reviewer's reason for a veto."""
 
 
-class Outage(EnvHarnessError):
-    """Too many of a candidate's rollouts were errors that are no fault of its own."""
-
-
-class _Rejection(Exception):
+class Rejection(Exception):
     def __init__(self, reason: Gate | Reason, message: str) -> None:
         self.reason, self.message = reason, message
 
 
-class Rollouts:
-    """Rollouts for candidates: stored as they finish, never played twice, within the budget."""
-
-    def __init__(self, runner: StageRunner, agent: AgentSpec, seed: int) -> None:
-        self._runner, self._agent, self._seed = runner, runner.share(agent), seed
-
-    def play(self, stack: Shared[StackToPlay], task: str, numbers: range) -> list[Episode]:
-        """In order. Each stack has seeds of its own, unlike the baseline's or another's."""
-        seed = derive_seed("trial", self._seed, stack.value.name)
-        jobs = [Job.rollout(stack, self._agent, task, number, seed) for number in numbers]
-        episodes = self._runner.episodes_of(jobs)
-        if len(episodes) < len(jobs):
-            raise BudgetSpent(self._runner.account.stopped)
-        return episodes
-
-
 class Trial:
+    """`judge` measures it in full. A prediction takes only some of the steps."""
+
     def __init__(
-        self,
-        brief: Brief,
-        proposal: Proposal,
-        rollouts: Rollouts,
-        allowance: int,
-        on_target: bool,
-        finder: ModeFinder,
+        self, brief: Brief, proposal: Proposal, rollouts: TaskRollouts, finder: ModeFinder | None
     ) -> None:
-        self._brief, self._proposal, self._rollouts = brief, proposal, rollouts
-        self._allowance, self._must_be_on_target, self._finder = allowance, on_target, finder
-        layers = [*brief.base.layers, *proposal.layers]
-        self.spec = brief.base.model_copy(update={"task": brief.task, "layers": layers})
+        """With no `finder`, it need not be on target."""
+        self._brief, self.proposal, self._rollouts, self._finder = brief, proposal, rollouts, finder
+        self.spec = rollouts.plain_spec.with_layers([*brief.base.layers, *proposal.layers])
         self.name = self.spec.file_name()
-        self._plain = brief.base.model_copy(update={"task": brief.task})
         self.played: list[Episode] = []
-        """Errors included, and the plain rollouts that showed whose fault those were."""
-        self.judged: list[Episode] = []
         self.witness: Witness | None = None
         self._fresh: list[Episode] = []
         self._aim = Aim(None, 0, 0, None)
+        self._control: Control | None = None
+        self._verdict: dict[str, Any] = {}
+        self._fair_plays: list[Episode] | None = None
 
-    def judge(self) -> Attempt:
-        verdict: dict[str, Any] = {}
-        try:
-            self._pass_gates()
-            self._measure()
-            self._rule_out_luck()
-        except _Rejection as rejection:
-            verdict = {"rejected": rejection.reason, "message": rejection.message}
-        except Rejected as rejection:
-            verdict = {"rejected": rejection.problem.gate, "message": rejection.problem.message}
+    @property
+    def judged(self) -> list[Episode]:
+        return [episode for episode in self.played if not episode.error]
+
+    @property
+    def attempt(self) -> Attempt:
         return Attempt(
-            proposal=self._proposal,
+            proposal=self.proposal,
             stack=self.name,
             measured=Rate.of(self.judged),
             confirmed=Rate.of(self._fresh),
-            errors=sum(episode.error is not None for episode in self.played),
+            control=self._control,
+            errors=len(self.played) - len(self.judged),
             mode=self._aim.mode,
             mode_in_failures=self._aim.in_failures,
             mode_in_successes=self._aim.in_successes,
-            **verdict,
+            **self._verdict,
         )
 
-    def _pass_gates(self) -> None:
-        if not self._proposal.layers:
-            raise _Rejection(Reason.BAD_REPLY, self._proposal.rationale)
-        own = self._brief.own_baseline
-        wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
-        known = [stack_actions(episode) for episode in wins_first]
+    def judge(self, review: Review | None) -> None:
         try:
-            result = run_gates_on_design(self.spec, self._plain, self._brief.task, known)
+            self.pass_gates()
+            if review and (veto := review(self.proposal, self.spec)):
+                raise Rejection(Gate.REVIEW, veto)
+            screened = self._sample([], self._screen)
+            self._check_aim(hopeless_only=True)
+            self._sample(self._fresh, lambda fresh: self._brief.objective.confirm(screened, fresh))
+            self.rule_out_luck()  # It costs no rollout, and the control does.
+            self._check_aim(hopeless_only=False)
+            self._compare_with_plain()
+        except Rejection as rejection:
+            self.reject(rejection)
+
+    def reject(self, rejection: Rejection) -> None:
+        self._verdict = {"rejected": rejection.reason, "message": rejection.message}
+
+    def accept_by(self, prediction: Prediction, mode: str | None) -> None:
+        self._verdict, self._aim = {"predicted": prediction}, Aim(mode, 0, 0, None)
+
+    def pass_gates(self) -> None:
+        if not self.proposal.layers:
+            raise Rejection(Reason.BAD_REPLY, self.proposal.rationale)
+        own = [*self._brief.own_baseline, *self._rollouts.plain[len(self._brief.own_baseline) :]]
+        wins_first = sorted(own, key=lambda episode: episode.outcome is not Outcome.SUCCESS)
+        known = [stack_actions(episode) for episode in wins_first[:16]]
+        plain = self._rollouts.plain_spec
+        try:
+            result = run_gates_on_design(self.spec, plain, self._brief.task, known)
         except InputError as error:  # Such as a Link to an env whose data is missing.
-            raise _Rejection(Gate.LOADS, str(error)) from None
+            raise Rejection(Gate.LOADS, str(error)) from None
         except LayersBreakTheEnv as error:
-            raise _Rejection(Reason.ERRORS, str(error)) from None
+            raise Rejection(Reason.ERRORS, str(error)) from None
         self.witness, problems = result.witness, result.problems
         if result.solvable == "not_proven" and not self._has_solver():
             # Only a rollout can prove it then, and one that is accepted has a win among them.
             problems = [problem for problem in problems if problem.gate is not Gate.SOLVABLE]
         if problems:
-            raise _Rejection(problems[0].gate, " ".join(problem.message for problem in problems))
+            raise Rejection(problems[0].gate, " ".join(problem.message for problem in problems))
 
     def _has_solver(self) -> bool:
         with without_steering(self.spec).build() as env:
             return has_solver(env)
 
-    def _measure(self) -> None:
-        objective = self._brief.objective
-        stack = Shared(StackToPlay(self.spec.builder(), self.spec.env.name, self.name))
-        screened: list[Episode] = []
-        self._sample(stack, screened, objective.screen)
-        self._check_aim(hopeless_only=True)
-        self._sample(stack, self._fresh, lambda fresh: objective.confirm(screened, fresh))
-        self._check_aim(hopeless_only=False)
+    def has_witness(self) -> bool:
+        won = next((e for e in self.judged if e.outcome is Outcome.SUCCESS), None)
+        self.witness = self.witness or (witness_of(won, "rollout") if won else None)
+        return self.witness is not None
+
+    def play_batch(self) -> list[Episode]:
+        """Its successes and failures."""
+        count, start = self._brief.objective.batch, len(self.played)
+        if not self._rollouts.has_room(count):
+            raise Rejection(Reason.OUT_OF_ROLLOUTS, "The task's rollouts ran out first.")
+        if not self.played:
+            self._stack = to_play(self.spec, self.name)
+        self.played += (batch := self._rollouts.play(self._stack, range(start, start + count)))
+        judged = [episode for episode in batch if not episode.error]
+        self._check_errors(is_all_errors=not judged)
+        return judged
+
+    def _screen(self, episodes: Sequence[Episode]) -> Fit | None:
+        verdict = self._brief.objective.screen(episodes)
+        is_dear = self.proposal.strength is None and type(self._brief.objective) is SuccessBand
+        is_early = is_dear and len(episodes) < _FEWEST_TO_REJECT_WRITTEN_LAYERS
+        return None if is_early and verdict is not Fit.HIT else verdict
 
     def _sample(
-        self,
-        stack: Shared[StackToPlay],
-        sample: list[Episode],
-        judge: Callable[[Sequence[Episode]], Fit | None],
-    ) -> None:
+        self, sample: list[Episode], judge: Callable[[Sequence[Episode]], Fit | None]
+    ) -> list[Episode]:
         while (verdict := judge(sample)) is None:
-            if not self._has_room():
-                raise _Rejection(Reason.OUT_OF_ROLLOUTS, "The task's rollouts ran out first.")
-            start = len(self.played)
-            numbers = range(start, start + self._brief.objective.batch)
-            self.played += (batch := self._rollouts.play(stack, self._brief.task, numbers))
-            sample += (judged := [episode for episode in batch if not episode.error])
-            self.judged += judged
-            self._check_errors(is_all_errors=not judged)
+            sample += self.play_batch()
         if verdict is not Fit.HIT:
-            steps = statistics.fmean(len(episode.turns) for episode in self.judged)
-            raise _Rejection(
-                Reason(verdict.value),
-                f"The agent won {Rate.of(self.judged)}, in {steps:.0f} steps on average. The aim "
-                f"is {self._brief.objective}.",
-            )
+            raise self._missed(verdict)
+        return sample
 
-    def _has_room(self) -> bool:
-        return len(self.played) + self._brief.objective.batch <= self._allowance
+    def _missed(self, verdict: Fit) -> Rejection:
+        steps = statistics.fmean(len(episode.turns) for episode in self.judged)
+        return Rejection(
+            Reason(verdict.value),
+            f"The agent won {Rate.of(self.judged).with_interval()}, in {steps:.0f} steps on "
+            f"average. The aim is {self._brief.objective}.",
+        )
 
     def _check_errors(self, *, is_all_errors: bool) -> None:
         faults = [episode.error for episode in self.played if episode.error]
         for fault in faults:
             if fault.source in ("rules", "setup"):
-                raise _Rejection(
+                raise Rejection(
                     Gate.LOADS if fault.source == "rules" else Gate.SETUP, fault.message
                 )
-        too_many = len(faults) >= max(_ERRORS_TOLERATED, len(self.judged))
-        if too_many or (is_all_errors and not self._has_room()):
+        too_many = len(faults) >= max(ERRORS_TOLERATED, len(self.judged))
+        if too_many or (is_all_errors and not self._rollouts.has_room(self._brief.objective.batch)):
             last = faults[-1]
             problem = f"{len(faults)} rollouts were errors. {last.source}: {last.message}"
-            if not self._plain_task_plays():
+            # An outage may pass. Errors that only these layers provoke never will.
+            control = self._rollouts.play_control(self.name, range(_ROLLOUTS_TO_TELL_AN_OUTAGE))
+            if any(episode.error for episode in control):
                 raise Outage(problem)
-            raise _Rejection(Reason.ERRORS, f"With these layers, and not without them, {problem}")
+            raise Rejection(Reason.ERRORS, f"With these layers, and not without them, {problem}")
 
-    def _plain_task_plays(self) -> bool:
-        """Tells an outage, which may pass, from errors that these layers would always provoke."""
-        stack = StackToPlay(self._plain.builder(), self._plain.env.name, f"{self.name}-control")
-        control = self._rollouts.play(Shared(stack), self._brief.task, range(_CONTROL_ROLLOUTS))
-        self.played += control
-        return not any(episode.error for episode in control)
+    def _compare_with_plain(self) -> None:
+        """On the fresh seeds, since the screened ones were picked for how they came out."""
+        objective, pairs = self._brief.objective, list[tuple[Episode, Episode]]()
+        unpaired = list(self._fresh or self.judged)
+        while (verdict := has_effect(pairs, objective)) is None:
+            if not unpaired:
+                self._fresh += (unpaired := self.play_batch())
+            count = max(objective.batch, FEWEST_PAIRS - len(pairs))
+            batch, unpaired = unpaired[:count], unpaired[count:]
+            if not self._rollouts.has_room(len(batch)):
+                raise Rejection(Reason.OUT_OF_ROLLOUTS, "The task's rollouts ran out first.")
+            numbers = [self.played.index(episode) for episode in batch]
+            plain = self._rollouts.play_control(self.name, numbers)
+            pairs += [pair for pair in zip(batch, plain, strict=True) if not pair[1].error]
+        self._control = control = compared(pairs, objective)
+        if not verdict:
+            raise Rejection(
+                Reason.NO_EFFECT,
+                f"On the same seeds the agent won {control.rigged} with these layers, and "
+                f"{control.plain} without them. That does not show that they change anything.",
+            )
+        if isinstance(objective, SuccessBand) and (miss := objective.side_of(self.judged)):
+            raise self._missed(miss)
 
     def _check_aim(self, *, hopeless_only: bool) -> None:
         """Before the confirmation, only a mode that never arises is reason to stop."""
-        if hopeless_only and not self._proposal.mode:
+        if hopeless_only and not self.proposal.mode:
             return
-        self._aim = aim = check_aim(self._proposal.mode, self.judged, self._finder)
+        finder, fair = self._finder or ModeFinder(), self._fair_plays or []
+        self._aim = aim = check_aim(self.proposal.mode, self.judged, finder, fair)
         failures = sum(episode.outcome is Outcome.FAILURE for episode in self.judged)
         is_hopeless = failures >= 3 and not aim.in_failures
-        if self._must_be_on_target and aim.problem and (is_hopeless or not hopeless_only):
-            raise _Rejection(Reason.OFF_TARGET, aim.problem)
+        if self._finder and aim.problem and (is_hopeless or not hopeless_only):
+            raise Rejection(Reason.OFF_TARGET, aim.problem)
 
-    def _rule_out_luck(self) -> None:
-        """Where the agent lost, better play must have been able to win."""
-        won = next((e for e in self.judged if e.outcome is Outcome.SUCCESS), None)
-        self.witness = self.witness or (witness_of(won, "rollout") if won else None)
-        if self.witness is None:
-            raise _Rejection(Gate.SOLVABLE, "Not proven solvable: no rollout won.")
-        lost_seeds = [e.seed or 0 for e in self.judged if e.outcome is Outcome.FAILURE]
-        with Bench(self.spec, self._brief.task) as bench:
-            for seed in lost_seeds[:_LOST_SEEDS_CHECKED] if has_solver(bench.env) else ():
-                witness, lost = find_witness(bench, seed, [self.witness.actions])
-                if witness is None:
-                    raise _Rejection(
-                        Reason.LUCK,
-                        f"With seed {seed} even the solver loses, so chance decides this task, not "
-                        f"the agent. {why_not_won(lost) if lost else ''}",
-                    )
+    def rule_out_luck(self) -> None:
+        """Where the agent lost, better play must have been able to win, from what it could see."""
+        if not self.has_witness():
+            raise Rejection(Gate.SOLVABLE, "Not proven solvable: no rollout won.")
+        assert self.witness
+        lost = [e.seed or 0 for e in self.judged if e.outcome is Outcome.FAILURE]
+        if not lost:
+            return
+        given = len(self._brief.base.layers)
+        with _gates_reject(), Bench(self.spec, self._brief.task, given=given) as bench:
+            judge = SeedJudge(bench, self.witness)
+            if problem := judge.problem_on(lost[:_LOST_SEEDS_CHECKED]):
+                raise Rejection(Reason.LUCK, problem)
+            self._fair_plays = judge.fair_plays
+
+
+@contextlib.contextmanager
+def _gates_reject() -> Iterator[None]:
+    try:
+        yield
+    except Rejected as rejection:
+        raise Rejection(rejection.problem.gate, rejection.problem.message) from None

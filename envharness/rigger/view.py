@@ -16,7 +16,7 @@ from envharness.dumps.config import LogOptions
 from envharness.layers.stack import read_stack
 from envharness.report.page import REPORT_PAGE, write_report
 from envharness.report.shelf import EpisodeShelf
-from envharness.rigger.records import task_results
+from envharness.rigger.records import stored_profile, task_results
 from envharness.rollouts.folder import read_config
 from envharness.rollouts.store import read_run
 
@@ -68,14 +68,16 @@ def _write_rig(folder: Path, page: Path, progress: Progress) -> int:
     files = [folder / result.stack for result in results if result.stack]
     stacks = {file.stem: read_stack(file) for file in files if file.is_file()}
     baseline, rigged = Diagnoser(reads_answers=True), Diagnoser(reads_answers=True)
-    shelf = EpisodeShelf()
+    shelf, profile = EpisodeShelf(), stored_profile(folder)
+    examples = {probe.example for probe in profile.probes} if profile else set()
     for name, diagnoser in ((BASELINE, baseline), (TRIALS, rigged)):
         played = read_run(folder / name) if (folder / name / EPISODES).is_file() else ()
-        kept = (episode for episode in played if name == BASELINE or episode.stack in stacks)
+        kept = (e for e in played if name == BASELINE or e.stack in stacks or e.id in examples)
         for episode, found in diagnoser.reading(kept):
             shelf.add(episode, found)
             progress("Reading episodes", shelf.count, None)
         shelf.mark_all(diagnoser.population.ids, diagnoser.marks(diagnoser.diagnosis().findings))
     diagnosis = (baseline if baseline.population.ids else rigged).diagnosis()
-    write_report(page, diagnosis, shelf, title=folder.resolve().name, stacks=stacks, rig=results)
+    title = folder.resolve().name
+    write_report(page, diagnosis, shelf, title=title, stacks=stacks, rig=results, profile=profile)
     return shelf.count

@@ -16,7 +16,6 @@ from envharness.core.files import read_text, write_text
 from envharness.core.folders import EPISODES, KINDS, SPENDING, FolderKind
 from envharness.core.secrets import scrubbed
 
-FORMAT_VERSION = 1
 _MAX_MANIFEST_BYTES = 256 << 20
 
 
@@ -37,7 +36,7 @@ def claimed(folder: Path, kind: FolderKind, manifest: Manifest) -> Iterator[None
             f"Cannot use {folder} as a folder: {error.strerror}. Choose another --out."
         ) from None
     try:
-        _record(folder / kind.manifest, manifest)
+        _record(folder / kind.manifest, kind, manifest)
         yield
     finally:
         lock.release()
@@ -60,7 +59,7 @@ def _holds_something(path: Path) -> bool:
     return any(path.iterdir()) if path.is_dir() else os.path.lexists(path)
 
 
-def _record(path: Path, manifest: Manifest) -> None:
+def _record(path: Path, kind: FolderKind, manifest: Manifest) -> None:
     config = json.loads(json.dumps(scrubbed(manifest.values), default=str))
     if path.exists():
         stored = _with_defaults(read_config(path), manifest.defaults)
@@ -79,7 +78,7 @@ def _record(path: Path, manifest: Manifest) -> None:
                 f"The agent's code has changed since {path.parent} was started, so the episodes "
                 "there are another agent's. Choose another --out."
             )
-    data = {"version": FORMAT_VERSION, "envharness": version("envharness"), "config": config}
+    data = {"version": kind.version, "envharness": version("envharness"), "config": config}
     write_text(path, json.dumps(data, indent=2) + "\n")
 
 
@@ -109,10 +108,11 @@ def _change(key: str, old: Any, new: Any) -> str:
 
 
 def read_config(manifest: Path) -> dict[str, Any]:
+    latest = next((kind.version for kind in KINDS if kind.manifest == manifest.name), 1)
     try:
         data = json.loads(read_text(manifest, _MAX_MANIFEST_BYTES))
         found = data["version"]
-        if found == FORMAT_VERSION:
+        if found in range(1, latest + 1):
             return dict(data["config"])
     except InputError:
         raise
@@ -120,7 +120,7 @@ def read_config(manifest: Path) -> dict[str, Any]:
         raise InputError(f"{manifest} is damaged, or is not ours. Choose another folder.") from None
     raise InputError(
         f"{manifest} has format version {found!r}, and this envharness reads version "
-        f"{FORMAT_VERSION}. Upgrade envharness."
+        f"{latest}. Upgrade envharness."
     )
 
 

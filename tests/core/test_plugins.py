@@ -123,7 +123,7 @@ def test_an_experiment_rigs_with_an_own_component(tmp_path):
         "agents": ["scripted:early_stop=0.1"],
         "seeds": [0],
         "train": {"tasks": 1},
-        "rig": {"max_attempts": 1},
+        "rig": {"max_attempts": 1, "band": [0, 0.2]},
         "evaluate": {"split": "test", "tasks": 1},
     }
     (tmp_path / "p.yaml").write_text(yaml.safe_dump(protocol))

@@ -63,7 +63,7 @@ def test_the_original_tasks_can_be_left_out_or_named(rig):
 
 @pytest.mark.slow
 def test_it_finds_the_original_tasks_of_a_real_rig(tmp_path):
-    eh.rig("migration", agent="scripted:loop=0.1", tasks=1, out=tmp_path / "rig")
+    eh.rig("migration", agent="scripted:blind_retry=0.1", tasks=1, out=tmp_path / "rig")
     [task] = eh.load(tmp_path / "rig").tasks()
     assert list(eh.Curriculum(tmp_path / "rig").weights()) == [f"original/{task}", task]
 

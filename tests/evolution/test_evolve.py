@@ -208,10 +208,16 @@ def test_a_models_link_is_refused_if_it_may_reach_a_held_out_task(
     tmp_path, provider, splits, is_kept
 ):
     provider.respond = lambda request: json.dumps({"link": "vault"})
-    settings = {"rig.band": [0, 0.9], "rig.on_target": False, "rig.rollouts": 48, "audit.stacks": 0}
+    settings = {
+        "rig.length": [1.1, 2],
+        "rig.on_target": False,
+        "rig.rollouts": 96,
+        "audit.stacks": 0,
+    }
+    settings["rig.reviewer"] = "none"
     settings["rig.withhold"] = []
     model = {"designer": provider.model, "model_settings": eh.ModelSettings(api_base=provider.url)}
-    result = evolve(tmp_path, settings=settings, evaluate=splits, rounds=1, episodes=120, **model)
+    result = evolve(tmp_path, settings=settings, evaluate=splits, rounds=1, episodes=220, **model)
     assert result.rounds[1].stacks.rigged == is_kept
     assert ("to link to" in str(provider.requests[-1])) != is_kept
 

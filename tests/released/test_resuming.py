@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import envharness as eh
+from envharness.rigger.records import task_results
 from envharness.training.metrics import read_updates
 from tests.released.commands import carry_out
 from tests.released.test_opening import holds
@@ -22,6 +23,7 @@ REQUESTS_LEFT = {
     "experiment": 8,
     "evolve-skills": 30,
 }
+RIGS = ("rig", "rig-designer")
 
 
 def records(folder):
@@ -45,7 +47,18 @@ def resumed(name, url):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", REQUESTS_LEFT)
+@pytest.mark.parametrize("name", RIGS)
+def test_a_half_finished_rig_keeps_its_results_and_decides_the_other_tasks(name, canned):
+    """By today's tests, so it need not end as the release's own did."""
+    before = task_results(Path("half", name))
+    result = resumed(name, canned.url)
+    after = task_results(Path("half", name))
+    assert len(before) < len(after) == result["tasks"] and before.items() <= after.items()
+    assert not (result["stopped"] or result["unfinished"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in REQUESTS_LEFT if name not in RIGS])
 def test_a_half_finished_folder_ends_as_the_unbroken_one_did(name, canned):
     whole = plays(f"finished/{name}")
     assert len(plays(f"half/{name}")) < len(whole)

@@ -46,9 +46,12 @@ def test_a_stack_records_its_finding_witness_rate_and_cost(rigged):
     assert all(a.rejected and a.message for r in rigged.results for a in r.attempts[:-1])
 
 
-def test_every_rollout_is_counted_and_has_seeds_of_its_own(rigged):
+def test_every_rollout_is_counted_and_only_a_control_shares_seeds(rigged):
     played = [e for part in ("baseline", "trials") for e in eh.read_run(Path(rigged.out) / part)]
-    assert len({e.agent_seed for e in played}) == len(played) == rigged.episodes
+    own = {(e.stack, e.seed, e.agent_seed) for e in played if not e.stack.endswith("-control")}
+    twins = {(e.stack[:-8], e.seed, e.agent_seed) for e in played if e.stack.endswith("-control")}
+    assert twins and twins <= own and len({seeds[2] for seeds in own}) == len(own)
+    assert len(own) + len(twins) == len(played) == rigged.episodes
 
 
 def test_a_later_task_starts_from_what_was_accepted(rigged):
@@ -110,7 +113,9 @@ def test_a_task_that_is_too_hard_is_eased(tmp_path):
 
 
 def test_an_agent_with_no_weakness_gets_no_stack(tmp_path):
-    result = eh.rig("migration", agent="scripted", out=tmp_path, tasks=1, max_attempts=4)
+    result = eh.rig(
+        "migration", agent="scripted", out=tmp_path, tasks=1, max_attempts=4, probe="never"
+    )
     assert (result.accepted, result.findings, sum(result.rejections.values())) == (0, [], 4)
 
 
@@ -140,7 +145,7 @@ class Stubborn:
 def test_a_users_env_without_a_solver_is_proven_solvable_by_a_rollout(tmp_path):
     result = eh.rig(Corridor(5), agent=Stubborn, out=tmp_path, tasks=1)
     spec = read_stack(Path(result.stacks[0]))
-    assert spec.rigged["finding"]["mode"] == "ignored_error"
+    assert spec.rigged["finding"]["mode"] in ("ignored_error", "repeated_failure")
     assert spec.witness.found_by in ("rollout", "replayed success", "random rollout")
 
 
@@ -169,7 +174,8 @@ def design(**fields):
 
 def rig_with(provider, out, **more):
     settings = eh.ModelSettings(api_base=provider.url, price=(0, 11), max_reply_tokens=10)
-    same = {"agent": FLAWED, "tasks": ["train-0397"], "baseline_rollouts": 24, **more}
+    same = {"agent": FLAWED, "tasks": ["train-0397"], "baseline_rollouts": 24}
+    same |= {"reviewer": "none", "probe": "never", **more}
     return eh.rig("migration", designer=provider.model, out=out, model_settings=settings, **same)
 
 
@@ -191,7 +197,8 @@ def test_the_designer_tries_actions_and_revises_from_what_went_wrong(provider, t
     told = [request["messages"][-1]["content"] for request in provider.requests[2:]]
     assert "no JSON object" in told[0] and "next_cursor" in told[1] and "KeyError" in told[2]
     assert result.usage["designer"].tokens == 550 and result.usage["agent"].tokens == 0
-    assert {e.stack for e in eh.read_run(tmp_path / "trials")} == {Path(result.stacks[0]).stem}
+    played = {e.stack.removesuffix("-control") for e in eh.read_run(tmp_path / "trials")}
+    assert played == {Path(result.stacks[0]).stem}
 
 
 def test_bad_replies_are_never_a_decision(provider, tmp_path):

@@ -184,4 +184,4 @@ def test_an_objective_that_breaks_says_so_and_may_use_numpy(tmp_path):
         eh.rig(Corridor(5), objective=lambda episodes: 1 / 0, **same)
     with pytest.raises(eh.InputError, match="finite"):
         eh.rig(Corridor(5), objective=lambda episodes: float("inf"), **same)
-    assert eh.rig(Corridor(5), objective=lambda episodes: np.True_, **same).accepted == 1
+    assert eh.rig(Corridor(5), objective=lambda episodes: np.True_, **same).already_in_band == 1

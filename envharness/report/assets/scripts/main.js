@@ -1,7 +1,7 @@
 // Connects the links, keys and controls to the view, and shows the page for the first time.
 
 const TYPING_PAUSE = 200;
-const SECTIONS = ["rig", "findings", "readings", "episodes"];
+const SECTIONS = ["profile", "rig", "findings", "readings", "episodes"];
 
 function showTrouble(message) {
   fill(byId("trouble"), message).hidden = !message;
