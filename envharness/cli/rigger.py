@@ -123,7 +123,7 @@ def _profile(profile: Profile) -> list[str]:
     rows: list[Sequence[object]] = [("breaks it", "at strength", "it then wins", "how")]
     for probe in profile.probes:
         if probe.breaks:
-            point = min(probe.points, key=lambda p: abs(p.strength - (probe.strength or 1)))
+            point = max(probe.points, key=lambda point: point.rate.rollouts)
             how = probe.mode or ("cut short" if probe.only_cuts_short else "no named cause")
             rows.append((probe.component, f"{point.strength:g}", point.rate, shortened(how, 40)))
     harmless = ", ".join(probe.component for probe in profile.probes if not probe.breaks)

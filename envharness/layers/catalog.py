@@ -218,13 +218,13 @@ GENERAL_COMPONENTS = (
     Component(
         "unheard_messages",
         "The user misses some messages, and asks for them again.",
-        ("early_stop", "ignored_error"),
+        (),
         _needs_a_user(_scaled("unheard_messages", "rate", 0.8)),
     ),
     Component(
         "chatty_user",
         "The user's requests are buried in small talk.",
-        ("early_stop", "overlooked_target"),
+        (),
         _needs_a_user(lambda env, dial: _use("chatty_user", remarks=round(1 + 7 * dial))),
     ),
     Component("step_budget", "The episode is cut short.", ("loop", "out_of_steps"), _step_budget),

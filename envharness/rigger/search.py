@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from envharness.core.protocols import Component
 from envharness.core.records import Finding
 from envharness.rigger.designs import FIRST_STRENGTH, Design
+from envharness.rigger.objectives import SuccessBand
 from envharness.rigger.records import Brief, Feedback, Proposals, Reason
 from envharness.rigger.tuning import USUAL_MISS, Tuner, Tuning
 
@@ -138,4 +139,6 @@ def first_strength(brief: Brief, design: Design, miss: float) -> tuple[float, st
     strength = statistics.median(s for _, s in chosen) if chosen else probed or FIRST_STRENGTH
     if not design.eases:
         strength *= min(1.0 if chosen or probed else 1.2, max(0.3, miss / 0.5))
+    if not chosen and isinstance(brief.objective, SuccessBand) and brief.objective.low == 0:
+        strength /= 2  # Nothing is too hard for this band, so an overshoot would never be undone.
     return strength, chosen[-1][0].task if chosen else None
