@@ -28,7 +28,7 @@ class MirrorCommand(Command[MirrorResult]):
             lines += ["", "Other wording:"]
             lines += table(
                 [
-                    (", ".join(rule.tools), repr(rule.old), "becomes", repr(rule.new))
+                    (", ".join(rule.tools), repr(rule.old), _becomes(rule.rate), repr(rule.new))
                     for rule in result.wording[:ROWS_SHOWN]
                 ]
             )
@@ -50,6 +50,10 @@ class MirrorCommand(Command[MirrorResult]):
 
     def has_failed(self, result: MirrorResult) -> bool:
         return bool(result.stopped)
+
+
+def _becomes(rate: float) -> str:
+    return "becomes" if rate == 1 else f"{rate:.0%} become"
 
 
 def _row(fault: MirroredFault) -> tuple[str, str, str, str]:

@@ -60,14 +60,18 @@ class Alignment:
     """What the env said, or would have said."""
     telling: dict[int, int] = field(default_factory=dict)
     """For each odd step within reach, how far the replay gets with the opposite effect."""
-    suspects: set[str] = field(default_factory=set)
-    """The tools of which a silent no-op would explain something."""
+    blamed: dict[int, set[str]] = field(default_factory=dict)
+    """For a step that may be a silent no-op, the tools of which one would do as well."""
     is_left_to_chance: bool = False
     """Whether the replay parts from the log where a seed that the log lacks may be the cause."""
 
     @property
     def silent(self) -> frozenset[int]:
         return self.past.skipped - self.past.odd
+
+    @property
+    def suspects(self) -> set[str]:
+        return {tool for step in self.silent for tool in self.blamed.get(step, ())}
 
 
 class Aligner:
@@ -138,13 +142,16 @@ class Aligner:
         as_odd, odd_reach = self._best(log, self._as_odd(found), step)
         if as_odd and self._is_built_on_the_reply(found, step):
             return as_odd
+        is_refusal = as_odd and self._vocabulary.is_refusal(log.action(step), log.reply(step))
+        is_usual = as_odd and self._was_odd[_kind_of(log, step)] >= _HABIT
         other, other_reach = self._best(log, self._other_effects(found), step)
+        if other and not (is_refusal or is_usual):
+            as_odd = None  # What needs no new fault is the simpler story.
         if other is None and self._may_be_chance(found):
             other, other_reach = self._other_seed(found)
         if other is None and not self._is_own_fault(found):
             other, other_reach = self._silent_no_op(found)
-            is_refusal = as_odd and self._vocabulary.is_refusal(log.action(step), log.reply(step))
-            odd_reach += bool(is_refusal)  # One failed call is a simpler story than a silent one.
+            odd_reach += bool(is_refusal or is_usual)  # These win a tie with a silent no-op.
         is_odd = as_odd is not None and odd_reach > other_reach
         if step < log.answered and (is_odd or other):
             counts = self._was_odd if is_odd else self._was_explained
@@ -173,13 +180,18 @@ class Aligner:
         if not self._vocabulary.is_foreign(action, reply):
             if self._may_be_chance(found) and not self._vocabulary.excess_of(action, reply):
                 return []
-            if is_stale(log, step):
-                return [carried_out]
+            if is_stale(log, step) and not self._vocabulary.is_refusal(action, reply):
+                alike = {n for n in range(step, log.answered) if log.shown[n] == log.shown[step]}
+                return [found.past._replace(odd=found.past.odd | alike)]
             if not (self._vocabulary.is_refusal(action, reply) or _holds_no_data(log, step)):
                 return []
             if found.answers[step].refused and not self._vocabulary.is_refusal(action, reply):
                 return []  # Production took a call that the env does not.
-        return [carried_out.flipped(step), carried_out]
+        # A call that had no effect may be sent again at once, and fail in the same way.
+        later = range(step, log.answered)
+        tries = set(itertools.takewhile(lambda n: log.shown[n] == log.shown[step], later))
+        past = found.past
+        return [past._replace(odd=past.odd | tries, skipped=past.skipped | tries), carried_out]
 
     def _is_built_on_the_reply(self, found: Alignment, step: int) -> bool:
         log = found.log
@@ -254,7 +266,7 @@ class Aligner:
         if furthest <= (len(log) if self._may_be_chance(found) else step):
             return None, step
         best = [n for n, reach in reaches.items() if reach == furthest]
-        found.suspects.update(log.action(n).name for n in best)
+        found.blamed[best[0]] = {log.action(n).name for n in best}
         self._helped.update((log.action(n).name, shows_in) for n in best)
         return past.flipped(best[0]), furthest
 
@@ -301,7 +313,8 @@ class Aligner:
 
 
 def _kind_of(log: Log, step: int) -> _Kind:
-    return log.action(step).name, outline(log.reply(step), log.action(step))
+    action, reply = log.action(step), log.reply(step)
+    return action.name, outline(reply, action)
 
 
 def is_stale(log: Log, step: int) -> bool:

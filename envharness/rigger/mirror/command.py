@@ -21,8 +21,8 @@ from envharness.models.options import ModelOptions
 from envharness.models.payer import paid_by
 from envharness.rigger.mirror.designer import Designer
 from envharness.rigger.mirror.explaining import explained, remaining
-from envharness.rigger.mirror.fitting import Fit, fit, sample_of
-from envharness.rigger.mirror.logs import Log
+from envharness.rigger.mirror.fitting import Fit, fit
+from envharness.rigger.mirror.logs import Log, sample_of
 from envharness.rigger.mirror.result import MirrorResult
 from envharness.rigger.mirror.stack_file import StackFile
 from envharness.rollouts.journal import JournaledModel

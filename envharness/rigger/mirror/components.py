@@ -12,7 +12,8 @@ from envharness.core.records import Episode
 from envharness.core.text import shortened
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import read_stacks
-from envharness.rigger.mirror.fitting import fit, sample_of
+from envharness.rigger.mirror.fitting import fit
+from envharness.rigger.mirror.logs import sample_of
 from envharness.rigger.mirror.params import FaultParams, MirrorParams, group_of
 from envharness.rigger.mirror.templates import needs_the_reply
 
@@ -37,7 +38,7 @@ def mirrored_components(episodes: Iterable[Episode], base: StackSpec) -> list[Co
 
 
 def saved_components(path: Path) -> list[Component]:
-    """The same from a mirror's folder or its stack file, as edited. A model's Rules are left out."""
+    """The same from a mirror's folder or stack file, as edited, but without a model's Rules."""
     for stack in read_stacks(path).values():
         for layer in stack.layers:
             if layer.rules and layer.rules.use == NAME:

@@ -1,19 +1,17 @@
 """From logs and a clean env to the mirror's parameters. It needs no model and no agent."""
 
-import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from envharness.core.env import Env
 from envharness.core.masking.mask import excerpt, masked
 from envharness.core.progress import Progress, no_progress
-from envharness.core.records import Episode
 from envharness.core.text import counted
 from envharness.rigger.mirror.alignment import Aligner, Alignment
 from envharness.rigger.mirror.explaining import Comparison, compared
 from envharness.rigger.mirror.faults import FaultFitter
 from envharness.rigger.mirror.grouping import groups_of
-from envharness.rigger.mirror.logs import Log, log_of
+from envharness.rigger.mirror.logs import Log
 from envharness.rigger.mirror.logs_alone import faults_standing_out
 from envharness.rigger.mirror.params import MirrorParams, Rewording
 from envharness.rigger.mirror.replaying import Answer, Replayer, without_models
@@ -25,20 +23,6 @@ _PILOT = 40
 """So many logs are aligned twice: at first only to learn the wording, and what to try."""
 _ROUNDS = 3
 _STAND_INS = 100
-
-
-def sample_of(episodes: Iterable[Episode], size: int) -> tuple[list[Log], int]:
-    """The same random sample each time, in the logs' order, and how many episodes have steps."""
-    rng, kept, count = random.Random(0), list[tuple[int, Episode]](), 0
-    for episode in episodes:
-        if not episode.turns:
-            continue
-        count += 1
-        if len(kept) < size:
-            kept.append((count, episode))
-        elif (place := rng.randrange(count)) < size:
-            kept[place] = count, episode
-    return [log_of(episode) for _, episode in sorted(kept, key=lambda each: each[0])], count
 
 
 @dataclass

@@ -16,6 +16,7 @@ from envharness.rigger.mirror.texts import (
     built_on,
     families,
     outline,
+    shares_data,
     sounds_failed,
     sounds_faulty,
     template_for,
@@ -87,7 +88,8 @@ def _strikes(
                 before, kept, after = parts
                 said = said._replace(text=before + (_START, _WHOLE)[kept == len(expected)] + after)
                 yield Strike(log, step, said, False, found, (kept, len(expected)))
-            else:
+            # The env's data in other words is no fault, and no template could give it.
+            elif sounds_failed(reply) or not _is_other_words(log, step, expected, vocabulary):
                 yield Strike(log, step, said, vocabulary.is_foreign(action, reply), found)
         elif vocabulary.excess_of(action, reply):
             yield Strike(log, step, said, False, None)
@@ -95,6 +97,11 @@ def _strikes(
             is_new = step in standing_out and not vocabulary.knows(action, reply)
             if is_new or vocabulary.is_foreign(action, reply):
                 yield Strike(log, step, said, True, None)
+
+
+def _is_other_words(log: Log, step: int, expected: str, vocabulary: Vocabulary) -> bool:
+    action, reply = log.shown[step]
+    return vocabulary.is_foreign(action, reply) and shares_data(action, expected, reply)
 
 
 def _is_stale(family: Sequence[Strike], vocabulary: Vocabulary) -> bool:

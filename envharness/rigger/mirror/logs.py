@@ -1,7 +1,8 @@
 """An episode as production would have logged it, and nothing that only a run of ours knows."""
 
 import dataclasses
-from collections.abc import Sequence
+import random
+from collections.abc import Iterable, Sequence
 
 from envharness.core.masking.mask import masked_episode
 from envharness.core.records import Action, Episode, Observation, Turn
@@ -44,7 +45,36 @@ class Log:
         return dataclasses.replace(log, shown=_shown(log.episode))
 
 
-def log_of(episode: Episode) -> Log:
+def sample_of(episodes: Iterable[Episode], size: int) -> tuple[list[Log], int]:
+    """The same random sample each time, in the logs' order, and how many episodes have steps."""
+    rng, kept, count = random.Random(0), list[tuple[int, Episode]](), 0
+    for episode in episodes:
+        if not episode.turns:
+            continue
+        count += 1
+        if len(kept) < size:
+            kept.append((count, episode))
+        elif (place := rng.randrange(count)) < size:
+            kept[place] = count, episode
+    logs = [_log_of(episode) for _, episode in sorted(kept, key=lambda each: each[0])]
+    logs = [log for log in logs if log.shown]
+    _count_empty_last_replies(logs)
+    return logs, count
+
+
+def _count_empty_last_replies(logs: Sequence[Log]) -> None:
+    """A last reply was empty, and not left out, if its tool gives such and others are logged."""
+    gives_empty = {
+        action.name for log in logs for action, text in log.shown[:-1] if not text.strip()
+    }
+    ending_in_calls = [log for log in logs if log.shown[-1].action.message is None]
+    are_logged = 5 * sum(log.answered == len(log) for log in ending_in_calls) > len(ending_in_calls)
+    for log in ending_in_calls:
+        if are_logged and log.shown[-1].action.name in gives_empty:
+            log.answered = len(log)
+
+
+def _log_of(episode: Episode) -> Log:
     turns = [
         _as_logged(turn)
         for turn in episode.turns

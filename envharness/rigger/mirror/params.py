@@ -74,6 +74,7 @@ class Rewording(Record):
     old: str
     new: str
     at: Literal["anywhere", "start", "end", "whole"] = "anywhere"
+    rate: Share = 1.0
 
     @model_validator(mode="after")
     def _can_be_played(self) -> Self:

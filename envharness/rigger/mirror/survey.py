@@ -28,20 +28,22 @@ class Survey:
         self.by_chance: list[tuple[Action, Answer, Answer]] = []
         """The first replies that differ between two seeds."""
         for number, log in enumerate(logs):
-            self.straight[log] = self._play(log, log.episode.seed or 0)
+            # Over many seeds, the env's own faults come at their own rates.
+            seed = number if log.episode.seed is None else log.episode.seed
+            self.straight[log] = self._play(log, seed)
             if number < _RESEEDED:
-                self._vary(log, self.straight[log], number)
+                self._vary(log, self.straight[log], seed)
 
     def listen(self, logs: Sequence[Log]) -> None:
         """To logs on tasks that are not theirs, whose replies are compared with nothing."""
         for number, log in enumerate(logs):
-            self._vary(log, self._play(log, 0), number)
+            self._vary(log, self._play(log, number), number)
 
-    def _vary(self, log: Log, straight: Sequence[Answer], number: int) -> None:
+    def _vary(self, log: Log, straight: Sequence[Answer], seed: int) -> None:
         # Some refusals come only after a call that had no effect.
         if failed := {step for step in range(log.answered) if sounds_faulty(log.reply(step))}:
-            self._play(log, log.episode.seed or 0, failed)
-        other = self._play(log, _OTHER_SEED + number)
+            self._play(log, seed, failed)
+        other = self._play(log, seed ^ _OTHER_SEED)
         for step, (one, two) in enumerate(zip(straight, other, strict=False)):
             if one.text != two.text:
                 self.by_chance.append((log.action(step), one, two))
@@ -100,12 +102,12 @@ class Vocabulary:
         self._compare(survey)
 
     def learn(self, action: Action, answer: Answer) -> None:
-        text = self.expected(action, answer)
         known = self._refusals if answer.refused else self._replies[action.name]
-        if answer.refused or len(text) <= _SHORT:
-            known.update((outline(text), outline(text, action)))
-        if not answer.refused:
-            self._shapes[action.name].add(shape_of(text.replace(ANY_VALUE, "0")))
+        for text in {answer.text, self.expected(action, answer)}:
+            if answer.refused or len(text) <= _SHORT:
+                known.update((outline(text), outline(text, action)))
+            if not answer.refused:
+                self._shapes[action.name].add(shape_of(text.replace(ANY_VALUE, "0")))
 
     def _compare(self, survey: Survey) -> None:
         calls, same, alike = Counter[str](), Counter[str](), Counter[str]()

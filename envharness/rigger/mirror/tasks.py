@@ -7,6 +7,7 @@ from envharness.rigger.mirror.texts import sounds_failed
 _MOST_TASKS = 10_000
 _MOST_PROBES = 30_000
 _STEPS_PROBED = 6
+_SEEDS_COMPARED = 3
 _MOST_COMPARED = 20
 """If more tasks than this could be a log's, it is not replayed."""
 
@@ -16,6 +17,7 @@ class TaskFinder:
         self._replayer, self._seeds = replayer, seeds
         self._by_opening: dict[str, list[str]] = {}
         self._by_goal: dict[str, list[str]] = {}
+        self._is_seeded: dict[str, bool] = {}
         self._first_replies: dict[tuple[str, str], str] = {}
 
     def placed(self, log: Log) -> Log | None:
@@ -26,7 +28,9 @@ class TaskFinder:
         if len(tasks) > _MOST_COMPARED:
             return None
         logs = [each for task in tasks if (each := self._replayer.adopted(log.changed(task=task)))]
-        return max(logs, key=self._agreement) if len(logs) > 1 else next(iter(logs), None)
+        if len(logs) > 1:
+            logs = [max(logs, key=self._agreement)]
+        return self._on_its_seed(logs[0]) if logs else None
 
     def _agreement(self, log: Log) -> int:
         answers = enumerate(self._replayer.answers(log, 0))
@@ -36,15 +40,17 @@ class TaskFinder:
         """Where the seed makes the opening, the log's actions mean nothing on another seed."""
         if log.knows_seed or log.episode.first is None:
             return log
-        logged, openings = _plain(log.episode.first.text), set()
-        for tried, seed in enumerate(dict.fromkeys([log.episode.seed or 0, *range(self._seeds)])):
-            opening = self._replayer.start(log, seed)
-            if _holds(logged, _plain(opening.text)):
+        task = log.episode.task
+        if task not in self._is_seeded:
+            openings = {self._replayer.start(log, seed).text for seed in range(_SEEDS_COMPARED)}
+            self._is_seeded[task] = len(openings) > 1
+        if not self._is_seeded[task]:
+            return log
+        logged = _plain(log.episode.first.text)
+        for seed in (log.episode.seed or 0, *range(self._seeds)):
+            if _holds(logged, _plain(self._replayer.start(log, seed).text)):
                 return log.changed(seed=seed)
-            openings.add(opening.text)
-            if len(openings) == 1 and tried == 2:
-                break
-        return log if len(openings) == 1 else None
+        return None
 
     def _with_its_opening(self, log: Log) -> list[str]:
         if (first := log.episode.first) is None:
@@ -68,11 +74,7 @@ class TaskFinder:
 
     def _narrowed(self, log: Log, tasks: list[str]) -> list[str]:
         """Tasks with one opening differ in their data."""
-        steps = [
-            step
-            for step in range(log.answered)
-            if log.action(step).message is None and not sounds_failed(log.reply(step))
-        ]
+        steps = [step for step in range(log.answered) if not sounds_failed(log.reply(step))]
         for step in steps[:_STEPS_PROBED]:
             if len(tasks) <= 1 or len(self._first_replies) > _MOST_PROBES:
                 break

@@ -102,8 +102,9 @@ def _cut(reply: str, length: str, rng: random.Random) -> str:
 def reworded(
     reply: str, action: Action, wording: Iterable[Rewording], rng: random.Random | None = None
 ) -> str:
+    """With no source of chance, every rule applies."""
     for rule in wording:
-        if action.name in rule.tools:
+        if action.name in rule.tools and (rng is None or rng.random() < rule.rate):
             replace = functools.partial(_replacement, rule, action, rng)
             reply = _pattern(rule.old, rule.at).sub(replace, reply)
     return reply

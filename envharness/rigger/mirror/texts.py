@@ -91,6 +91,12 @@ def outline(text: str, action: Action | None = None) -> str:
     return _NUMBERED.sub("#", text)
 
 
+def shares_data(action: Action, reply: str, logged: str) -> bool:
+    """Whether `logged` has most of the numbers and ids that only the env's reply could tell."""
+    told = {token for token in tokens(reply) if is_numbered(token)} - set(tokens(action.text))
+    return 2 * len(told.intersection(tokens(logged))) > len(told)
+
+
 def built_on(reply: str, logged: str) -> tuple[str, int, str] | None:
     """If `logged` holds `reply` or its start: the words before, the length kept, and the rest."""
     reply = reply.strip()

@@ -1,7 +1,7 @@
 """Learns where production says the same as the env, in other words.
 
-Each pair of replies suggests a few rewordings. One is kept if the env's words are nearly never in
-the logs, and it brings most of the replies that it changes closer to them.
+Each pair of replies suggests a few rewordings. One is kept if it brings most of the replies that it
+changes closer to the logs, and the env's own words are nearly never there.
 """
 
 import difflib
@@ -18,6 +18,7 @@ from envharness.rigger.mirror.texts import (
     echoes,
     is_numbered,
     outline,
+    shares_data,
     sounds_failed,
     tokens,
 )
@@ -62,11 +63,7 @@ def learn_wording(pairs: Sequence[Pair]) -> list[Rewording]:
     found: list[Rewording] = []
     for tool, own in sorted(by_tool.items()):
         for rule in _for_tool(tool, own[:: len(own) // _MOST_PAIRS + 1]):
-            if found and (found[-1].old, found[-1].new, found[-1].at) == (
-                rule.old,
-                rule.new,
-                rule.at,
-            ):
+            if found and found[-1].model_copy(update={"tools": [tool]}) == rule:
                 found[-1] = rule.model_copy(update={"tools": [*found[-1].tools, tool]})
             else:
                 found.append(rule)
@@ -75,12 +72,17 @@ def learn_wording(pairs: Sequence[Pair]) -> list[Rewording]:
 
 def _for_tool(tool: str, pairs: list[Pair]) -> Iterator[Rewording]:
     for _ in range(_MOST_RULES):
-        gains = [(_gain(rule, pairs), rule) for rule in _suggested(tool, pairs)]
+        gains = [_judged(rule, pairs) for rule in _suggested(tool, pairs)]
         gain, rule = max(gains, key=lambda each: each[0], default=(0, None))
         if rule is None or gain <= 0:
             return
         yield rule
-        pairs = [pair._replace(clean=reworded(pair.clean, pair.action, [rule])) for pair in pairs]
+        pairs = [
+            pair._replace(clean=reworded(pair.clean, pair.action, [rule]))
+            if not agrees(pair.clean, pair.logged)
+            else pair
+            for pair in pairs
+        ]
 
 
 def _suggested(tool: str, pairs: Sequence[Pair]) -> list[Rewording]:
@@ -157,20 +159,29 @@ def _generalised(
         yield _Idea(old, tuple(new), at), _Instance(open_values, echoed)
 
 
-def _gain(rule: Rewording, pairs: Sequence[Pair]) -> float:
-    """By how many tokens the replies come closer. 0 if the rule is not to be trusted."""
-    changed = spoilt = improved = 0
+def _judged(rule: Rewording, pairs: Sequence[Pair]) -> tuple[float, Rewording]:
+    """By how many tokens the replies come closer, or 0 if the rule is not to be trusted."""
+    changed = spoilt = improved = with_data = 0
     gain = 0.0
     for pair in pairs:
         if (after := reworded(pair.clean, pair.action, [rule])) == pair.clean:
             continue
         changed += 1
-        spoilt += agrees(pair.clean, pair.logged)
+        if agrees(pair.clean, pair.logged):
+            spoilt += 1
+            continue
         closer = _distance(pair.clean, pair.logged) - _distance(after, pair.logged)
-        improved += closer > 0 and (rule.at != "whole" or agrees(after, pair.logged))
+        is_right = agrees(after, pair.logged)
+        improved += closer > 0 and (rule.at != "whole" or is_right)
+        with_data += is_right and shares_data(pair.action, pair.clean, pair.logged)
         gain += closer
-    is_trusted = improved >= max(_LEAST_PAIRS, changed / 2) and spoilt <= _SURVIVING * changed
-    return gain - len(rule.old) / 1000 if is_trusted else 0
+    gain -= len(rule.old) / 1000
+    if spoilt <= _SURVIVING * changed:
+        return (gain if improved >= max(_LEAST_PAIRS, changed / 2) else 0), rule
+    # Other words now and then may be a fault, unless they tell what only the env could know.
+    if rule.old and rule.new and with_data >= max(2 * _LEAST_PAIRS, (changed - spoilt) / 2):
+        return gain, rule.model_copy(update={"rate": round(1 - spoilt / changed, 2)})
+    return 0, rule
 
 
 def _distance(expected: str, logged: str) -> int:
