@@ -1,0 +1,1 @@
+"""Held-out envs, agents, designs and productions, written without sight of the rigger."""
