@@ -251,7 +251,7 @@ class Aligner:
             if n < step and n not in past.odd and log.action(n).message is None
             if not (answer.refused or answer.ends)
         ]
-        reaches = {}
+        reaches: dict[int, int] = {}
         for n in reversed(worked):
             if len(reaches) == _LOOKED_BACK or self._replays > _MOST_REPLAYS:
                 break

@@ -13,7 +13,7 @@ from envharness.rigger.mirror.logs import Log
 from envharness.rigger.mirror.logs_alone import effect_by_outcomes
 from envharness.rigger.mirror.params import Case, FaultParams
 from envharness.rigger.mirror.rates import fit_rates, for_tool
-from envharness.rigger.mirror.result import MirroredFault
+from envharness.rigger.mirror.result import FaultShape, MirroredFault
 from envharness.rigger.mirror.striking import Exposure, trials_of
 from envharness.rigger.mirror.survey import Vocabulary
 from envharness.rigger.mirror.templates import EARLIER, needs_the_reply
@@ -172,7 +172,7 @@ def _reported(
     fault: FaultParams, example: str, count: int, calls: int, evidence: int
 ) -> MirroredFault:
     message = fault.message
-    signs = {
+    signs: dict[FaultShape, bool] = {
         "silent": fault.silent,
         "stale": message == EARLIER,
         "added": needs_the_reply(message) and "${reply}" in message,
@@ -185,7 +185,7 @@ def _reported(
         message=shortened(example, _MESSAGE_LENGTH),
         rate=round(count / max(calls, count, 1), 4),
         takes_effect=fault.takes_effect,
-        kind=next(kind for kind, holds in signs.items() if holds),  # type: ignore[arg-type]
+        kind=next(kind for kind, holds in signs.items() if holds),
         template=message,
         count=count,
         calls=calls,

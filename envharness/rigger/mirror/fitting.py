@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envharness.core.env import Env
 from envharness.core.masking.mask import excerpt, masked
 from envharness.core.progress import Progress, no_progress
+from envharness.core.records import MESSAGE
 from envharness.core.text import counted
 from envharness.rigger.mirror.alignment import Aligner, Alignment
 from envharness.rigger.mirror.explaining import Comparison, compared
@@ -66,7 +67,11 @@ class Fit:
             notes.append(f"The env raised an error in {counted(len(crashes), 'replay')}: {example}")
         if not self.vocabulary.compares_messages:
             notes.append("The users in the logs are not the env's, so their words were left out.")
+        called = {action.name for log in self.logs for action, _ in log.shown} - {MESSAGE}
         by_tools = {
+            "The logs call {}, which the env does not offer.": (
+                called - self.replayer.tools if self.replayer.tools else set()
+            ),
             "Numbers in the replies of {} are never the env's, so they were not compared.": (
                 self.vocabulary.own_numbers
             ),
@@ -79,7 +84,9 @@ class Fit:
             "too.": faults.assumed_tools,
         }
         return notes + [
-            note.format(", ".join(sorted(tools))) for note, tools in by_tools.items() if tools
+            note.format(excerpt(", ".join(sorted(tools))))
+            for note, tools in by_tools.items()
+            if tools
         ]
 
 
@@ -111,9 +118,9 @@ def fit(
             progress("Replaying", done, len(placed))
         everything = placed + unplaced
         standing_out = faults_standing_out(everything)
-        groups = groups_of(everything, alignments, vocabulary, standing_out)
+        groups = groups_of(everything, alignments, vocabulary, standing_out, replayer.tools)
         faults = FaultFitter(everything, alignments, aligner, vocabulary)
-        faults.fit(groups, replayer.verbs)
+        faults.fit(groups, replayer.tools | replayer.verbs)
     return Fit(everything, alignments, replayer, vocabulary, faults)
 
 

@@ -1,7 +1,7 @@
 """Sorts the odd replies into groups, each of which is one fault with one message."""
 
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,12 +57,14 @@ def groups_of(
     alignments: Mapping[Log, Alignment],
     vocabulary: Vocabulary,
     standing_out: Mapping[Log, set[int]],
+    tools: Collection[str],
 ) -> list[Group]:
-    """`standing_out` has the steps that the logs alone show to be faults."""
+    """`standing_out` has the steps that the logs alone show to be faults. `tools` are the env's."""
     strikes = [
         strike
         for log in logs
         for strike in _strikes(log, alignments.get(log), vocabulary, standing_out[log])
+        if strike.found or not tools or strike.said.action.name in tools
     ]
     groups, stale = [], []
     for places in families([strike.said for strike in strikes]):

@@ -25,7 +25,7 @@ class Log:
 
     @property
     def won(self) -> bool | None:
-        return self.episode.score and self.episode.score.success
+        return self.episode.score.success if self.episode.score else None
 
     def action(self, step: int) -> Action:
         return self.episode.turns[step].action

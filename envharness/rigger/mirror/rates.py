@@ -30,7 +30,7 @@ def fit_rates(trials: Sequence[Trial]) -> list[Case]:
 
 def for_tool(cases: Sequence[Case], tool: str) -> tuple[float, list[Case]]:
     """One tool's usual rate, and its exceptions."""
-    own = []
+    own: list[Case] = []
     for case in cases:
         if case.when.get(TOOL, tool) == tool:
             when = {name: wanted for name, wanted in case.when.items() if name != TOOL}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from envharness.core.env import Env, select_task, selected_task, verified_score
-from envharness.core.errors import BudgetSpent, RulesError, SandboxError, describe
+from envharness.core.errors import BudgetSpent, InputError, RulesError, SandboxError, describe
 from envharness.core.protocols import ReplaysDumps
 from envharness.core.records import Action, Observation
 from envharness.models.payer import paid_by
@@ -36,11 +36,14 @@ class Replayer:
     def __init__(self, env: Env) -> None:
         self.env = env
         self.tasks = env.tasks()
+        if not self.tasks:
+            raise InputError(f"{env!r} has no tasks.")
         self._known = set(self.tasks)
         self.crashes: dict[str, str] = {}
         """What the env raised, by the episode."""
+        self.tools: set[str] = set()
         self.verbs: set[str] = set()
-        """The tools and the commands' first words that the env has offered."""
+        """The tools, and the commands' first words, that the env's openings have offered."""
 
     def adopted(self, log: Log) -> Log | None:
         """`log` with the env's own id for its task, and its own words for each action.
@@ -68,11 +71,17 @@ class Replayer:
         return self.reset(log, log.episode.task, seed)
 
     def reset(self, log: Log, task: str | None, seed: int) -> Observation:
-        with replies_from(log.episode):
-            return self._noted(self.env.reset(task, seed=seed))
+        try:
+            with replies_from(log.episode):
+                return self._noted(self.env.reset(task, seed=seed))
+        except BudgetSpent:
+            raise InputError(
+                f"The env calls a model to start {task}, which a replay may not. If that model "
+                "plays the user, each logged episode must begin with the user's first words."
+            ) from None
 
     def _noted(self, opening: Observation) -> Observation:
-        self.verbs.update(tool.name for tool in opening.tools)
+        self.tools.update(tool.name for tool in opening.tools)
         self.verbs.update(command.split(" ", 1)[0] for command in opening.commands or ())
         return opening
 

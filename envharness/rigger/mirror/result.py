@@ -7,6 +7,8 @@ from pydantic import Field
 from envharness.core.records import Record, Usage
 from envharness.rigger.mirror.params import Case, Rewording
 
+FaultShape = Literal["error", "empty", "cut", "added", "stale", "silent"]
+
 
 class MirroredFault(Record):
     """One way in which one tool fails in production, and not in the clean env."""
@@ -19,7 +21,7 @@ class MirroredFault(Record):
     """Its share of the tool's calls, bursts included."""
     takes_effect: float
     """The share of the struck calls that were carried out all the same, from 0 to 1."""
-    kind: Literal["error", "empty", "cut", "added", "stale", "silent"]
+    kind: FaultShape
     """`added` is text around the reply, `stale` an earlier reply, and `silent` a false success."""
     template: str
     """The message with its blanks, as the stack has it."""
