@@ -251,24 +251,32 @@ class Aligner:
             if n < step and n not in past.odd and log.action(n).message is None
             if not (answer.refused or answer.ends)
         ]
-        reaches: dict[int, int] = {}
+        reaches: dict[tuple[int, ...], int] = {}
         for n in reversed(worked):
             if len(reaches) == _LOOKED_BACK or self._replays > _MOST_REPLAYS:
                 break
             if self._is_worth_trying((log.action(n).name, shows_in)):
-                reaches[n] = self.reach(log, past.flipped(n))
+                reaches[(n,)] = self.reach(log, past.flipped(n))
         if self._may_be_made_up(found):
-            reaches[step] = self.reach(log, past.flipped(step))
-            if reaches[step] <= self.reach(log, past._replace(odd=past.odd | {step})):
-                del reaches[step]
+            reach = self.reach(log, past.flipped(step))
+            if reach > self.reach(log, past._replace(odd=past.odd | {step})):
+                reaches[(step,)] = reach
+        # One read may show several, of the tools that have had one alone.
+        known = [n for n in worked if (log.action(n).name, shows_in) in self._helped][-_PAIRED:]
+        for size in range(2, len(known) + 1):
+            if max(reaches.values(), default=step) > step or self._replays > _MOST_REPLAYS:
+                break
+            for steps in itertools.combinations(known, size):
+                reaches[steps] = self.reach(log, past.flipped(*steps))
         furthest = max(reaches.values(), default=step)
         # With the wrong seed, leaving a call out may set one reply right by luck.
         if furthest <= (len(log) if self._may_be_chance(found) else step):
             return None, step
-        best = [n for n, reach in reaches.items() if reach == furthest]
-        found.blamed[best[0]] = {log.action(n).name for n in best}
-        self._helped.update((log.action(n).name, shows_in) for n in best)
-        return past.flipped(best[0]), furthest
+        best = [steps for steps, reach in reaches.items() if reach == furthest]
+        tools = {log.action(n).name for steps in best for n in steps}
+        found.blamed |= dict.fromkeys(best[0], tools)
+        self._helped.update((tool, shows_in) for tool in tools)
+        return past.flipped(*best[0]), furthest
 
     def _may_be_made_up(self, found: Alignment) -> bool:
         """Whether the reply that differs is the env's receipt with other numbers in it."""

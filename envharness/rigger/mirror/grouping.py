@@ -90,8 +90,7 @@ def _strikes(
                 before, kept, after = parts
                 said = said._replace(text=before + (_START, _WHOLE)[kept == len(expected)] + after)
                 yield Strike(log, step, said, False, found, (kept, len(expected)))
-            # The env's data in other words is no fault, and no template could give it.
-            elif sounds_failed(reply) or not _is_other_words(log, step, expected, vocabulary):
+            else:
                 yield Strike(log, step, said, vocabulary.is_foreign(action, reply), found)
         elif vocabulary.excess_of(action, reply):
             yield Strike(log, step, said, False, None)
@@ -101,9 +100,14 @@ def _strikes(
                 yield Strike(log, step, said, True, None)
 
 
-def _is_other_words(log: Log, step: int, expected: str, vocabulary: Vocabulary) -> bool:
-    action, reply = log.shown[step]
-    return vocabulary.is_foreign(action, reply) and shares_data(action, expected, reply)
+def _is_other_wording(family: Sequence[Strike]) -> bool:
+    """The env's data in other words is no fault. A template would fill it with random values."""
+    shared = [
+        shares_data(strike.said.action, answer.text, strike.said.text)
+        for strike in family
+        if strike.found and (answer := strike.found.answers.get(strike.step))
+    ]
+    return 2 * sum(shared) > len(shared)
 
 
 def _is_stale(family: Sequence[Strike], vocabulary: Vocabulary) -> bool:
@@ -130,11 +134,11 @@ def _is_a_fault(
     # A reply that was cut holds the env's data, so without a replay each looks like its own fault.
     stands_out = 2 * sum(strike.step in standing_out[strike.log] for strike in family) > len(family)
     if stands_out and len(family) > 1 and shape_of(text).form is not Form.CUT:
-        return True
+        return sounds_failed(text) or not _is_other_wording(in_step)
     if sounds_failed(text):
         # A refusal that no replay reached may be the env's own, in a state that none got to.
         return len(in_step) >= min(LEAST_SEEN, len(family)) and len(family) > 1
-    return _recurs(in_step)
+    return _recurs(in_step) and not _is_other_wording(in_step)
 
 
 def _is_foreign(family: Sequence[Strike]) -> bool:

@@ -88,6 +88,10 @@ def outline(text: str, action: Action | None = None) -> str:
     if action:
         values = set(echoes(action).values())
         text = "".join("0" if token in values else token for token in tokens(text, values))
+    return without_numbers(text)
+
+
+def without_numbers(text: str) -> str:
     return _NUMBERED.sub("#", text)
 
 

@@ -5,6 +5,7 @@ changes closer to the logs, and the env's own words are nearly never there.
 """
 
 import difflib
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -21,10 +22,11 @@ from envharness.rigger.mirror.texts import (
     shares_data,
     sounds_failed,
     tokens,
+    without_numbers,
 )
 
 _LEAST_PAIRS = 3
-_MOST_PAIRS, _MOST_SUGGESTING, _MOST_TRIED, _MOST_RULES = 300, 40, 12, 12
+_MOST_PAIRS, _MOST_SUGGESTING, _MOST_TRIED, _MOST_RULES = 300, 40, 6, 12
 _MOST_TOKENS = 1500
 _LONGEST_PHRASE = 80
 """In tokens."""
@@ -79,31 +81,35 @@ def _for_tool(tool: str, pairs: list[Pair]) -> Iterator[Rewording]:
         yield rule
         pairs = [
             pair._replace(clean=reworded(pair.clean, pair.action, [rule]))
-            if not agrees(pair.clean, pair.logged)
+            if not _is_worded_alike(pair.clean, pair.logged)
             else pair
             for pair in pairs
         ]
 
 
 def _suggested(tool: str, pairs: Sequence[Pair]) -> list[Rewording]:
-    differing = [
-        pair
-        for pair in pairs
-        if not agrees(pair.clean, pair.logged)
-        and (outline(pair.clean), pair.clean[-3:]) != (outline(pair.logged), pair.logged[-3:])
-    ]
+    differing = [pair for pair in pairs if not _is_worded_alike(pair.clean, pair.logged)]
     ideas = defaultdict[_Idea, list[_Instance]](list)
     for pair in differing[:: len(differing) // _MOST_SUGGESTING + 1]:
         for idea, instance in dict(_ideas(pair)).items():
             ideas[idea].append(instance)
     rules = []
-    for idea in sorted(ideas, key=lambda idea: -len(ideas[idea]))[:_MOST_TRIED]:
-        if len(instances := ideas[idea]) > 1:
+    tried = Counter[Place]()
+    for idea in sorted(ideas, key=lambda idea: -len(ideas[idea])):
+        # The commonest of each place, since one reply's many fragments would crowd out the whole.
+        tried[idea.at] += 1
+        if len(instances := ideas[idea]) > 1 and tried[idea.at] <= _MOST_TRIED:
             echoed = [instance.echoed for instance in instances]
             columns = zip(*(instance.values for instance in instances), strict=True)
             new = (blank_for(next(columns), echoed) if t == ANY_VALUE else t for t in idea.new)
             rules.append(Rewording(tools=[tool], old=idea.old, new="".join(new), at=idea.at))
     return rules
+
+
+@functools.lru_cache(maxsize=4 * _MOST_PAIRS)
+def _is_worded_alike(clean: str, logged: str) -> bool:
+    """Other numbers in the same words are another state."""
+    return agrees(clean, logged) or agrees(without_numbers(clean), without_numbers(logged))
 
 
 def _ideas(pair: Pair) -> Iterator[tuple[_Idea, _Instance]]:
@@ -167,8 +173,10 @@ def _judged(rule: Rewording, pairs: Sequence[Pair]) -> tuple[float, Rewording]:
         if (after := reworded(pair.clean, pair.action, [rule])) == pair.clean:
             continue
         changed += 1
-        if agrees(pair.clean, pair.logged):
+        if _is_worded_alike(pair.clean, pair.logged):
             spoilt += 1
+            continue
+        if _loses_data(pair, after):
             continue
         closer = _distance(pair.clean, pair.logged) - _distance(after, pair.logged)
         is_right = agrees(after, pair.logged)
@@ -182,6 +190,14 @@ def _judged(rule: Rewording, pairs: Sequence[Pair]) -> tuple[float, Rewording]:
     if rule.old and rule.new and with_data >= max(2 * _LEAST_PAIRS, (changed - spoilt) / 2):
         return gain, rule.model_copy(update={"rate": round(1 - spoilt / changed, 2)})
     return 0, rule
+
+
+def _loses_data(pair: Pair, after: str) -> bool:
+    """A random blank matches anything, so it must not stand where the log has the env's value."""
+    if ANY_VALUE not in after:
+        return False
+    lost = set(tokens(pair.clean)) & set(tokens(pair.logged)) - set(tokens(after))
+    return any(map(is_numbered, lost))
 
 
 def _distance(expected: str, logged: str) -> int:

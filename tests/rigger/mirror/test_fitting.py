@@ -12,7 +12,7 @@ from benchmarks.mirror.practice import Bank, Production
 from envharness.layers.stack import read_stack
 from envharness.rigger.mirror.fitting import fit
 from envharness.rigger.mirror.logs import sample_of
-from tests.rigger.mirror.productions import bank_log, mirrored, played, write_log
+from tests.rigger.mirror.productions import HASTY, bank_log, mirrored, played, write_log
 from tests.shops import Desk, ModelDesk, clerk
 
 
@@ -139,6 +139,41 @@ def test_wording_that_comes_and_goes_keeps_the_envs_data(tmp_path):
     replies = set(replies_to(result, 'list_bills(customer="C1000")', 20))
     assert len(replies) == 2
     assert len({reply.replace("items", "bills") for reply in replies}) == 1
+
+
+class Gauge(Bank):
+    @eh.tool
+    def balance(self):
+        """Say what is paid."""
+        return f"Account {self.customer} has paid {sum(map(self.bills.get, self.payments))} cents."
+
+
+def test_a_rewording_keeps_the_envs_values_where_silent_no_ops_change_them(tmp_path):
+    def behave(p, action):
+        if action.name == "pay" and p.chance(0.2):
+            return p.fail("Paid {cents} cents for {bill}.".format(**action.args))
+        new = r"Total: \2 (\1)" if p.chance(0.3) else r"\g<0>"
+        return p.run(action, lambda t: re.sub(r"Account (\w+) has paid (\d+) cents.", new, t))
+
+    def agent(episode):
+        HASTY(episode)
+        episode.call("balance")
+
+    result = mirrored(tmp_path, behave, 80, env=Gauge, agent=agent)
+    assert [(fault.tool, fault.kind) for fault in result.faults] == [("pay", "silent")]
+    replies = set(replies_to(result, "balance", 30))
+    assert replies == {"Account C1000 has paid 0 cents.", "Total: 0 (C1000)"}
+
+
+def test_the_envs_data_in_words_that_no_rewording_holds_is_no_fault(tmp_path):
+    def behave(p, action):
+        def backwards(text):
+            return "Due: " + " ".join(reversed(re.findall(r"B-\d+|\d+", text)))
+
+        is_hit = action.name == "list_bills" and "C" in action.text and p.chance(0.3)
+        return p.run(action, backwards) if is_hit else p.run(action)
+
+    assert mirrored(tmp_path, behave, 60).faults == []
 
 
 class MoodyBank(Bank):
