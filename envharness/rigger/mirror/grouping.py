@@ -64,7 +64,7 @@ def groups_of(
         strike
         for log in logs
         for strike in _strikes(log, alignments.get(log), vocabulary, standing_out[log])
-        if strike.found or not tools or strike.said.action.name in tools
+        if not tools or strike.said.action.name in tools or _was_accepted(strike)
     ]
     groups, stale = [], []
     for places in families([strike.said for strike in strikes]):
@@ -76,6 +76,12 @@ def groups_of(
     if _recurs(stale):
         groups.append(Group(EARLIER, stale, needs_replay=True))
     return sorted(groups[:_MOST_GROUPS], key=lambda group: group.needs_replay)
+
+
+def _was_accepted(strike: Strike) -> bool:
+    """By the env, which may offer a tool only later in an episode."""
+    answer = strike.found.answers.get(strike.step) if strike.found else None
+    return answer is not None and not answer.refused
 
 
 def _strikes(

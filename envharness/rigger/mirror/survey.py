@@ -144,8 +144,9 @@ class Vocabulary:
         return outline(text) in self._refusals or outline(text, action) in self._refusals
 
     def may_say(self, action: Action, text: str, instead_of: Answer) -> bool:
-        """Whether the env has such a reply too, in some state."""
-        if instead_of.refused and shape_of(text) in self._shapes[action.name]:
+        """Whether the env has such a reply too, in some state, or may if it took the call."""
+        shapes = self._shapes[action.name]
+        if instead_of.refused and (shape_of(text) in shapes or not (shapes or sounds_failed(text))):
             return True
         return outline(text) != outline(instead_of.text) and self.knows(action, text)
 

@@ -21,6 +21,7 @@ from envharness.rigger.mirror.texts import (
     outline,
     shares_data,
     sounds_failed,
+    sounds_faulty,
     tokens,
     without_numbers,
 )
@@ -59,8 +60,9 @@ class _Instance(NamedTuple):
 def learn_wording(pairs: Sequence[Pair]) -> list[Rewording]:
     by_tool = defaultdict[str, list[Pair]](list)
     for pair in pairs:
-        # A failure in place of a success is a fault, and says nothing about wording.
-        if pair.refused or not sounds_failed(pair.logged) or sounds_failed(pair.clean):
+        # A failure in place of a success, or a time-out in place of a refusal, is a fault.
+        sounds = sounds_faulty if pair.refused else sounds_failed
+        if sounds(pair.clean) or not sounds(pair.logged):
             by_tool[pair.action.name].append(pair)
     found: list[Rewording] = []
     for tool, own in sorted(by_tool.items()):
@@ -114,7 +116,7 @@ def _is_worded_alike(clean: str, logged: str) -> bool:
 
 def _ideas(pair: Pair) -> Iterator[tuple[_Idea, _Instance]]:
     echoed = echoes(pair.action)
-    del echoed["tool"]
+    echoed.pop("tool", None)
     old, new = tokens(pair.clean, echoed.values()), tokens(pair.logged, echoed.values())
     spans: list[tuple[list[str], list[str], Place]] = [(old, new, "whole")]
     if pair.clean and pair.clean in pair.logged:

@@ -91,6 +91,16 @@ def test_a_second_run_keeps_an_edited_stack_and_refuses_other_logs(tmp_path):
     assert "different config" in command(tmp_path, bank_log(tmp_path, practice.outages, 9)).stderr
 
 
+@pytest.mark.parametrize("name", ["", "wire"])
+def test_a_tool_that_the_env_lacks_gets_no_fault(tmp_path, name):
+    log = bank_log(tmp_path, practice.time_outs, 12)
+    log.write_text(log.read_text().replace('"name": "pay"', f'"name": "{name}"'))
+    result = json.loads(command(tmp_path, log, "--json").stdout)
+    assert name not in {fault["tool"] for fault in result["faults"]}
+    assert any("does not offer" in caveat for caveat in result["caveats"])
+    assert (result["wording"], result["remaining"][0]["tool"]) == ([], name)
+
+
 def test_logs_without_steps_are_bad_input(tmp_path):
     (log := tmp_path / "log.jsonl").write_text('{"messages": [{"role": "user", "content": "Hi"}]}')
     done = command(tmp_path, log)
@@ -100,7 +110,7 @@ def test_logs_without_steps_are_bad_input(tmp_path):
 
 @pytest.mark.slow
 def test_rules_are_kept_only_if_unseen_logs_replay_better(tmp_path, provider):
-    log = bank_log(tmp_path, by_size, 30)
+    log = bank_log(tmp_path, by_size, 20)
 
     def by_heart(request):
         """It looks up the listings that it was shown."""

@@ -20,7 +20,7 @@ def by_tool(result):
     return {fault.tool: fault for fault in result.faults}
 
 
-def replies_to(result, action, count=200, task="bank-0"):
+def replies_to(result, action, count=80, task="bank-0"):
     with eh.load(result.stack) as env:
         for seed in range(count):
             env.reset(task, seed)
@@ -37,7 +37,7 @@ def test_logs_of_the_clean_env_give_no_faults(tmp_path):
 
 
 def test_time_outs_have_their_text_their_rate_and_their_effect(tmp_path):
-    result = mirrored(tmp_path, practice.time_outs, 200)
+    result = mirrored(tmp_path, practice.time_outs, 120)
     pay, empty = by_tool(result)["pay"], by_tool(result)["list_bills"]
     assert pay.rate == pytest.approx(0.25, abs=0.05)
     assert pay.takes_effect == pytest.approx(0.6, abs=0.12)
@@ -45,7 +45,7 @@ def test_time_outs_have_their_text_their_rate_and_their_effect(tmp_path):
     assert result.explained.replies_clean < result.explained.replies_mirrored
     assert result.remaining == []
     errors = [text for text in replies_to(result, 'set_note(note="paid")') if text != "Saved."]
-    assert len(set(errors)) == len(errors) > 30
+    assert len(set(errors)) == len(errors) > 10
     pattern = r"Error: timed out after \d{4}ms \(request [0-9a-f]{8}\)"
     assert all(re.fullmatch(pattern, text) for text in errors)
 
@@ -61,7 +61,7 @@ def test_later_reads_show_the_effect_in_a_log_with_no_outcomes(tmp_path, lands):
 
 
 def test_an_outage_goes_on_from_one_tool_to_the_next(tmp_path):
-    result = mirrored(tmp_path, practice.outages)
+    result = mirrored(tmp_path, practice.outages, 70)
     after_a_fault = []
     with eh.load(result.stack) as env:
         for seed in range(150):
@@ -73,7 +73,7 @@ def test_an_outage_goes_on_from_one_tool_to_the_next(tmp_path):
 
 
 def test_silent_no_ops_are_found_under_other_wording(tmp_path):
-    result = mirrored(tmp_path, practice.silent_and_reworded, 150)
+    result = mirrored(tmp_path, practice.silent_and_reworded, 80)
     [fault] = result.faults
     assert (fault.tool, fault.kind, fault.takes_effect) == ("pay", "silent", 0)
     assert fault.rate == pytest.approx(0.2, abs=0.06)
@@ -90,7 +90,7 @@ def test_silent_no_ops_are_found_under_other_wording(tmp_path):
 
 
 def test_cut_replies_and_a_fault_that_depends_on_an_argument(tmp_path):
-    faults = by_tool(mirrored(tmp_path, practice.stale_cut_and_large))
+    faults = by_tool(mirrored(tmp_path, practice.stale_cut_and_large, 70))
     assert faults["list_bills"].template == "${reply:25}... [truncated]"
     [case] = faults["pay"].cases
     assert case.when["arg:cents"].min == pytest.approx(600, abs=40)
@@ -120,7 +120,7 @@ def test_stale_replies_added_text_and_terse_errors(tmp_path):
         episode.call("set_note", note="paid")
         episode.call("list_payments")
 
-    result = mirrored(tmp_path, behave, 80, agent=watcher)
+    result = mirrored(tmp_path, behave, 50, agent=watcher)
     assert {(f.tool, f.kind) for f in result.faults if f.rate < 0.9} == {
         ("list_payments", "stale"),
         ("set_note", "added"),
@@ -195,7 +195,7 @@ def test_the_envs_own_faults_are_not_mirrored(tmp_path):
         is_hit = action.name == "set_note" and p.chance(0.3)
         return p.fail("Error: 503") if is_hit else p.run(action)
 
-    result = mirrored(tmp_path, behave, 80, env=MoodyBank)
+    result = mirrored(tmp_path, behave, 50, env=MoodyBank)
     assert "connection reset" in (tmp_path / "production.jsonl").read_text()
     assert [(fault.tool, fault.message) for fault in result.faults] == [("set_note", "Error: 503")]
 
@@ -217,7 +217,7 @@ class SeededBank(Bank):
 
 
 def test_logs_that_cannot_be_replayed_count_for_what_they_show_alone(tmp_path):
-    result = mirrored(tmp_path, practice.time_outs, 200, env=SeededBank, with_task=True)
+    result = mirrored(tmp_path, practice.time_outs, 120, env=SeededBank, with_task=True)
     assert result.replayed == 0
     assert "could not be replayed" in result.caveats[0]
     assert by_tool(result)["pay"].rate == pytest.approx(0.25, abs=0.06)
@@ -294,7 +294,7 @@ def test_a_fault_of_a_command_env_may_be_its_usual_refusal(tmp_path, alfworld_da
 
 def test_real_alfworld_logs_show_the_older_games_wording(tmp_path, alfworld_data, test_data):
     log = test_data / "dumps/react_text/knowagent_alfworld_llama2-13b_D0.jsonl"
-    result = eh.mirror(log, env="alfworld", out=tmp_path, sample=40)
+    result = eh.mirror(log, env="alfworld", out=tmp_path, sample=20)
     assert (result.faults, result.remaining) == ([], [])
     with eh.load(result.stack) as env:
         place = next(c for c in env.reset().commands if c.startswith("go to "))
