@@ -95,6 +95,7 @@ from .layers.stack import save as save
 from .models.settings import ModelSettings as ModelSettings
 from .models.user import ModelUser as ModelUser
 from .rigger.check import check as check
+from .rigger.mirror.command import mirror as mirror
 from .rigger.rig import rig as rig
 from .rigger.view import view as view
 from .rollouts.conformance import check_env as check_env

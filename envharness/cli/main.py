@@ -29,6 +29,7 @@ COMMANDS = (
     ("compare", "diagnosis:compare", "Say whether a fix worked, from an old log and a new one."),
     ("view", "rigger:view", "Write one page of findings and episodes."),
     ("run", "rollouts:run", "Play an agent on an env or on stacks."),
+    ("mirror", "mirror:mirror", "Give an env the faults that production logs show."),
     ("rig", "rigger:rig", "Design layers against an agent's weakness."),
     ("check", "rigger:check", "Run the gates on a stack."),
     ("verify", "rollouts:verify", "Replay a run on the official engine."),

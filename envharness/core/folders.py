@@ -47,8 +47,9 @@ TRAINING = FolderKind(
     ),
 )
 REPLIES = FolderKind("folder of replies", "replies.json", (JOURNAL,))
+MIRROR = FolderKind("mirror", "mirror.json", (JOURNAL, STACKS))
 
-KINDS = (RUN, RIG, EXPERIMENT, EVOLUTION, TRAINING, REPLIES)
+KINDS = (RUN, RIG, MIRROR, EXPERIMENT, EVOLUTION, TRAINING, REPLIES)
 
 
 def stacks_folder(folder: Path) -> Path:

@@ -12,6 +12,7 @@ from envharness.core.documents import validated, with_dotted
 from envharness.core.errors import InputError
 from envharness.core.records import Record
 from envharness.diagnosis.options import OwnParts
+from envharness.dumps.config import LogOptions
 from envharness.experiments.protocol import Evaluation, Name
 from envharness.models.options import EmbeddingOptions
 from envharness.rigger.config import SEARCH, DesignerOptions, RigSettings
@@ -38,6 +39,7 @@ class EvolveConfig(
     AgentOption,
     OutputFolder,
     TaskOptions,
+    LogOptions,
     Placement,
     Budget,
     DesignerOptions,
@@ -62,6 +64,8 @@ class EvolveConfig(
     """A split to evaluate on. By default, a fifth of the tasks, up to 100, are held out."""
     designer: str = SEARCH
     """What proposes layers: search, a litellm model, random, or none."""
+    start_from: Annotated[str | Path | None, Flag("--from", "PATH")] = None
+    """Production's logs, or a mirror of them. Their faults are among each round's layers."""
     recipe: str | Path | None = None
     """The recipe for GRPO. By default, the one that the model was trained with."""
     settings: Annotated[Mapping[str, Any], Flag("--set", "KEY=VALUE")] = Field(default_factory=dict)

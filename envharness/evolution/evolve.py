@@ -21,9 +21,11 @@ from envharness.evolution.rigging import RoundRigger
 from envharness.evolution.rounds import Rounds
 from envharness.evolution.runner import RoundRunner, cost_of
 from envharness.evolution.tasks import choose_task_sets
+from envharness.layers.catalog import COMPONENTS
 from envharness.layers.spec import StackSpec
 from envharness.models.chat import ChatModel, caveats_of
 from envharness.rigger.config import SEARCH
+from envharness.rigger.mirror.components import components_from
 from envharness.rigger.objectives import USUAL_BAND
 from envharness.rigger.plan import check_sandbox
 from envharness.rollouts.lineups import base_stack
@@ -75,6 +77,9 @@ def evolve(config: EvolveConfig) -> EvolveResult:
     settings.check_budget(config.episodes, batch, diagnoses=rigger.diagnoses)
 
     caveats = [*split_caveats([base.env.options.get("split")]), *caveats_of(models)]
+    mirrored = components_from(Path(config.start_from), config, base) if config.start_from else []
+    if config.start_from and not mirrored:
+        caveats.append(f"{config.start_from} shows no fault that the env lacks, so none is used.")
     if sets.reserved and learn == "weights":
         caveats.append(
             "The held-out tasks are from the training split, so the starting model may have been "
@@ -84,9 +89,17 @@ def evolve(config: EvolveConfig) -> EvolveResult:
     result = EvolveResult(
         env=base.env.name, agent=agent.name, learn=learn, designer=config.designer, out=str(folder)
     )
-    with RoundRunner.open(
-        folder, EVOLUTION, manifest, placement=placement, budget=config, progress=config.progress
-    ) as runner:
+    with (
+        COMPONENTS.using(mirrored),
+        RoundRunner.open(
+            folder,
+            EVOLUTION,
+            manifest,
+            placement=placement,
+            budget=config,
+            progress=config.progress,
+        ) as runner,
+    ):
         _RESULTS_FILE.check(folder / RESULTS)
         EVOLUTION_PAGE.check(folder / REPORT)
         try:

@@ -16,6 +16,7 @@ from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.rigger.designs import FIRST_STRENGTH
 from envharness.rigger.gates.check import run_gates_on_design
 from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv
+from envharness.rigger.mirror.components import AS_IN_PRODUCTION, is_mirrored
 from envharness.rigger.records import Proposal, Reason
 
 _TRIES_FOR_A_STACK = 4
@@ -63,13 +64,20 @@ class Design:
 def diagnosed_designs(
     accepted: Sequence[Proposal], targets: Sequence[Finding], components: Sequence[Component]
 ) -> list[Design]:
-    """What the rig accepted; and for a mode that it did not reach, the components made for it."""
+    """What the rig accepted; and for a mode that it did not reach, the components made for it.
+
+    Production's faults are always among them, at production's rates.
+    """
     by_name = {component.name: component for component in components}
     designs = [
         Design("rig", p.mode, by_name.get(p.component or ""), p.strength or 1.0, p.layers)
         for p in accepted
     ]
     reached = {design.mode for design in designs if not _eases(design)}
+    designs += [
+        Design("mirror", None, component, AS_IN_PRODUCTION)
+        for component in list(filter(is_mirrored, components))[:1]
+    ]
     return designs + [
         Design("diagnosis", finding.mode, component, FIRST_STRENGTH)
         for finding in targets

@@ -63,7 +63,7 @@ class Campaign:
         plan = self._rigger.plan
         if plan.config.probe != "auto":
             return plan.config.probe != "never"
-        if not isinstance(plan.objective, SuccessBand) or briefs[0].mirrored:
+        if not isinstance(plan.objective, SuccessBand):
             return False
         best = max(briefs, key=lambda brief: brief.baseline_rate.interval[0]).baseline_rate
         if best.rollouts and best.successes <= plan.objective.high * best.rollouts:
@@ -71,7 +71,8 @@ class Campaign:
         tried = [result for result in self.results if not result.already_in_band]
         is_failing = 2 * sum(bool(result.stack) for result in tried) < len(tried)
         causes = [finding for finding in briefs[0].targets if finding.kind != "pattern"]
-        return is_failing or all(len(cause.episodes) < _FEWEST_FAILURES for cause in causes)
+        has_cause = any(len(cause.episodes) >= _FEWEST_FAILURES for cause in causes)
+        return is_failing or not (has_cause or briefs[0].mirrored)
 
     def _probe(self, briefs: Sequence[Brief], stored: Profile | None) -> None:
         rigger = self._rigger

@@ -134,7 +134,7 @@ class RigConfig(
     bank: Annotated[str | Path | None, Flag(metavar="FILE")] = None
     """The workspace's Experience, which a rig never changes."""
     start_from: Annotated[str | Path | None, Flag("--from", "PATH")] = None
-    """A run, or another tool's log, to diagnose instead of playing a baseline."""
+    """Logs to diagnose instead of playing a baseline, and whose faults to mirror. Or a mirror."""
     objective: Annotated[
         Judge | None, Unchecked, BeforeValidator(_imported), Flag(metavar="MODULE:FUNCTION")
     ] = None

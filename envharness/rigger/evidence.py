@@ -1,15 +1,15 @@
 """What a rig starts from: a diagnosis, and the episodes that designers will be shown."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from envharness.core.errors import InputError
-from envharness.core.protocols import Component
 from envharness.core.records import Episode, Finding, Outcome
 from envharness.core.seeds import derive_seed
 from envharness.diagnosis.diagnoser import Diagnoser
+from envharness.rigger.mirror.components import is_mirrored
 from envharness.rigger.plan import RigPlan
 from envharness.rigger.records import Brief
 from envharness.rigger.targeting import targets_among
@@ -24,8 +24,7 @@ class Evidence:
     by_task: dict[str, list[Episode]]
     stand_ins: list[Episode]
     """For a task that has no episode of its own."""
-    mirrored: Sequence[Component] = ()
-    """They reproduce the faults that the logs show, and the env lacks."""
+    is_from_logs: bool = False
 
     @classmethod
     def of_baseline(cls, episodes: Iterable[Episode], env: str) -> Self:
@@ -64,7 +63,7 @@ class Evidence:
                 "If the records hold an outcome, name it with --success."
             )
         sample = {task: by_task[task] for task in sorted(lots, key=lots.__getitem__)}
-        return cls(targets_among(diagnoser.findings()), sample, stand_ins)
+        return cls(targets_among(diagnoser.findings()), sample, stand_ins, is_from_logs=True)
 
     def brief(self, plan: RigPlan, task: str, task_type: str) -> Brief:
         episodes = self.by_task.get(task) or self.stand_ins
@@ -77,8 +76,8 @@ class Evidence:
             own_first,
             episodes,
             plan.objective,
-            [*self.mirrored, *plan.components],
-            mirrored=[component.name for component in self.mirrored],
-            is_from_logs=bool(plan.config.start_from),
+            plan.components,
+            mirrored=[component.name for component in plan.components if is_mirrored(component)],
+            is_from_logs=self.is_from_logs,
             max_designs=plan.max_attempts,
         )

@@ -8,7 +8,7 @@ from typing import Any
 from envharness.agents.spec import AgentSpec
 from envharness.core.config import Manifest
 from envharness.core.errors import InputError
-from envharness.core.folders import RIG
+from envharness.core.folders import BASELINE, RIG
 from envharness.core.protocols import Component
 from envharness.diagnosis.by_model.modes import Mode, chosen_modes
 from envharness.diagnosis.by_model.options import ModeOptions
@@ -17,6 +17,7 @@ from envharness.layers.rules import Rules
 from envharness.layers.spec import StackSpec
 from envharness.models.chat import ChatModel
 from envharness.rigger.config import NO_REVIEWER, SEARCH, USUAL_BASELINE, RigConfig
+from envharness.rigger.mirror.components import components_from
 from envharness.rigger.objectives import Objective, SuccessBand, choose_objective
 from envharness.rigger.records import Brief
 from envharness.rollouts.equipment import with_sampling, with_workspace
@@ -131,6 +132,8 @@ def make_plan(config: RigConfig) -> RigPlan:
         designer = ChatModel(config.designer, config.settings_for_designer())
     objective = choose_objective(config.band, config.length, config.objective)
     reader = ChatModel(config.model, config.settings_for_designer()) if config.model else None
+    if config.start_from and not config.dry_run:
+        components = [*components_from(logs_at(Path(config.start_from)), config, base), *components]
     reviewer = None if config.reviewer == NO_REVIEWER else designer
     if config.reviewer not in (None, NO_REVIEWER):
         reviewer = ChatModel(config.reviewer or "", config.settings_for_designer())
@@ -141,6 +144,11 @@ def make_plan(config: RigConfig) -> RigPlan:
             f"--max-rollouts must be at least {objective.batch}, a candidate's first batch."
         )
     return plan
+
+
+def logs_at(source: Path) -> Path:
+    """Of another rig, its baseline."""
+    return source / BASELINE if RIG.is_at(source) and (source / BASELINE).is_dir() else source
 
 
 def check_sandbox(base: StackSpec, sandbox: str) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from envharness.core.config import Manifest, command
 from envharness.core.env import Env
 from envharness.core.errors import EnvHarnessError, InputError
-from envharness.core.folders import BASELINE, RIG, RUN, TRIALS
+from envharness.core.folders import BASELINE, MIRROR, RIG, RUN, TRIALS
 from envharness.core.records import Finding, Record, Usage
 from envharness.models.chat import caveats_of
 from envharness.models.payer import paid_by
@@ -19,7 +19,7 @@ from envharness.rigger.config import RigConfig
 from envharness.rigger.estimate import Estimate, estimate
 from envharness.rigger.evidence import Evidence
 from envharness.rigger.model_designer import linkable_envs
-from envharness.rigger.plan import RigPlan, check_sandbox, make_plan
+from envharness.rigger.plan import RigPlan, check_sandbox, logs_at, make_plan
 from envharness.rigger.probing import PROBE_PREFIX
 from envharness.rigger.records import Brief, Profile, TaskResult, stored_profile, task_results
 from envharness.rigger.saved_modes import READING, SavedModes
@@ -120,16 +120,13 @@ def rig(config: RigConfig) -> RigResult:
 def _tasks_and_evidence(
     plan: RigPlan, env: Env, saved_modes: SavedModes
 ) -> tuple[list[str], Evidence | None]:
-    """There is evidence only from `start_from`. Otherwise a baseline is to be played for it."""
+    """There is evidence only from logs. Otherwise a baseline is to be played for it."""
     config = plan.config
     tasks = choose_tasks(env, config.tasks, config.seed)
     if not tasks:
         raise InputError("`tasks` is empty. Give a number, or at least one task's id.")
-    if not config.start_from:
+    if not config.start_from or MIRROR.is_at(source := logs_at(Path(config.start_from))):
         return tasks, None
-    source = config.start_from
-    if RIG.is_at(Path(source)) and Path(source, BASELINE).is_dir():
-        source = Path(source, BASELINE)
     is_sample = isinstance(config.tasks, int)
     wanted = set(env.tasks() if is_sample else tasks)
     dump = saved_modes.sampling(config.open_dump([source]))

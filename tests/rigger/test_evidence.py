@@ -215,3 +215,27 @@ def test_a_cosmetic_layer_is_never_accepted(provider, tmp_path):
     result = with_designer(provider, tmp_path, {"rules": GREETS}, agent=lucky_at_first)
     assert not result.accepted and result.rejections == {"no_effect": 1}
     assert result.results[0].attempts[0].control.effect == 0
+
+
+GATEWAY = "Error: the gateway gave up (504)."
+
+
+class Production(eh.Rules):
+    def modify_transition(self, action, step, state):
+        if action.name != "refund" or self.rng.random() >= 0.25:
+            return step
+        seen = step.observation.model_copy(update={"text": GATEWAY})
+        return step.model_copy(update={"observation": seen, "refused": True})
+
+
+@pytest.mark.slow
+def test_rig_and_evolve_use_the_faults_of_the_logs(tmp_path):
+    logs, env = tmp_path / "logs", "tests.shops:BigShop"
+    eh.run(Production(eh.make(env)), agent=careless, rollouts=10, out=logs)
+    rigged = eh.rig(env, agent=careless, start_from=logs, tasks=1, out=tmp_path / "rig")
+    assert rigged.profile is None and GATEWAY in Path(rigged.stacks[0]).read_text()
+
+    eh.mirror(logs, env=env, out=(mirror := tmp_path / "mirror"))
+    options = {"rounds": 1, "episodes": 120, "settings": {"rig.tasks": 0, "mix.stacks": 2}}
+    result = eh.evolve(env, agent=careless, start_from=mirror, out=tmp_path / "ev", **options)
+    assert result.rounds[1].stacks.added == {"mirrored_faults": 2}

@@ -7,15 +7,18 @@ from typing import Any
 
 from envharness.core.documents import validated
 from envharness.core.env import Env
+from envharness.core.folders import MIRROR, RUN
 from envharness.core.protocols import Component
 from envharness.core.records import Episode
 from envharness.core.text import shortened
+from envharness.dumps.config import LogOptions
 from envharness.layers.spec import StackSpec
 from envharness.layers.stack import read_stacks
 from envharness.rigger.mirror.fitting import fit
 from envharness.rigger.mirror.logs import sample_of
 from envharness.rigger.mirror.params import FaultParams, MirrorParams, group_of
 from envharness.rigger.mirror.templates import needs_the_reply
+from envharness.rollouts.store import stacks_of_run
 
 NAME = "mirrored_faults"
 AS_IN_PRODUCTION = 0.4
@@ -23,6 +26,20 @@ AS_IN_PRODUCTION = 0.4
 _EPISODES, _SEEDS = 200, 8
 _MOST_ALONE = 3
 _AFTER_A_FAILURE = ("loop", "repeated_failure", "ignored_error", "early_stop", "skipped_page")
+
+
+def components_from(source: Path, reading: LogOptions, base: StackSpec) -> list[Component]:
+    """For `--from`, which names logs or a mirror's folder."""
+    if MIRROR.is_at(source):
+        return saved_components(source)
+    played = [s.bare().data() for s in stacks_of_run(source).values()] if RUN.is_at(source) else []
+    if played == [base.bare().data()]:  # A run on this very env has nothing that it lacks.
+        return []
+    return mirrored_components(reading.open_dump([source]), base)
+
+
+def is_mirrored(component: Component) -> bool:
+    return getattr(component.build, "func", None) is _layers
 
 
 def mirrored_components(episodes: Iterable[Episode], base: StackSpec) -> list[Component]:
