@@ -24,6 +24,8 @@ from envharness.rollouts.store import read_run
 from envharness.skills.inducing import induce
 from envharness.workspace.bank.records import Method
 
+_EPISODES_TO_LEARN_FROM = 8
+
 
 @dataclass(frozen=True)
 class Arms:
@@ -126,6 +128,7 @@ class Arms:
                 baseline_rollouts=settings.baseline_rollouts,
                 designer=entrant.designer.model or SEARCH,
                 designer_settings=entrant.designer.settings,
+                min_rollouts=_EPISODES_TO_LEARN_FROM,
                 max_rollouts=self.plan.trial_rollouts,
                 seed=train.seed,
             )

@@ -144,6 +144,8 @@ class RigConfig(
     only: give that robustness profile, and rig nothing."""
     baseline_rollouts: Count | None = None
     """How many episodes of each plain task to play first: 8, or down to 2 with over 100 tasks."""
+    min_rollouts: Annotated[int, Field(ge=0, le=32), MayChange] = 0
+    """The fewest episodes to play of a predicted stack. Skills are induced from those."""
     max_rollouts: Count | None = None
     """The most episodes to play of one task, after its baseline. By default 224."""
     dry_run: Annotated[bool, MayChange] = False

@@ -20,7 +20,8 @@ Array = NDArray[np.float64]
 _RATES = np.linspace(0.0025, 0.9975, 200)
 _LEAST_TASKS_FOR_A_PRIOR = 30
 _SPREADS = (0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.3)
-"""How much tasks may differ, as a deviation of the log hazard. The data weighs these."""
+"""How much tasks may differ, as a deviation of the log hazard. The data weighs these, each from
+a prior in proportion to the range that it stands for."""
 _OFFSETS = np.linspace(-4, 4, 161)
 _DOUBT_OF_A_TURN = 0.4
 """The deviation that is added for each unit of log strength by which a measured dial is moved."""
@@ -105,6 +106,7 @@ class DesignFit:
         self._usual_steps = float(np.mean(steps)) if steps else 0.0
         self._usual_rate = float(np.mean([s.features.plain_rate for s in samples]))
         self._types = sorted({sample.features.task_type for sample in samples})
+        self.tasks = len(tasks)
         self.strengths = [sample.strength for sample in samples]
         # The intercept, strength, length, plain rate, each type, and any other type.
         self._prior_mean = np.array([0, -1 if eases else 1, 0.3, -1, *[0] * (len(self._types) + 1)])
@@ -113,7 +115,7 @@ class DesignFit:
         own = np.array([[sample.task == task for task in tasks] for sample in samples], float)
         won, played = np.array([(sample.won, sample.played) for sample in samples], float).T
         self._fits = [self._fitted(rows, own, won, played, spread) for spread in _SPREADS]
-        evidence = np.array([fit.evidence for fit in self._fits])
+        evidence = np.array([fit.evidence for fit in self._fits]) + np.log(np.gradient(_SPREADS))
         self._shares = np.exp(evidence - evidence.max()) / np.exp(evidence - evidence.max()).sum()
         self._weights = self._shares @ np.array([fit.weights for fit in self._fits])
 

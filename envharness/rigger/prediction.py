@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from envharness.core.seeds import derive_seed
+from envharness.rigger.config import RigConfig
 from envharness.rigger.control import LEAST_EFFECT
 from envharness.rigger.difficulty import Features, TaskBelief
 from envharness.rigger.library import ProvedDesign
@@ -14,8 +15,9 @@ _MOST_ROLLOUTS = 40
 _WORTH_A_TURN = 0.08
 """The dial moves only if that adds this much to the chance of the band."""
 _HOPELESS = 0.15
-_CHECKED_ONE_IN, _CHECKED_ROLLOUTS = 10, 8
-"""Some tasks are played however sure the fit is, so that a wrong fit is corrected."""
+_TASKS_TO_SHOW_THE_SPREAD, _CHECKED_ONE_IN, _CHECKED_ROLLOUTS = 16, 10, 12
+"""The first tasks, and some of the rest, are played however sure the fit is. A few tasks may be
+alike by chance, and a fit that is never tested would stay sure."""
 
 
 def predict(
@@ -23,12 +25,13 @@ def predict(
     brief: Brief,
     band: SuccessBand,
     features: Features,
-    sure: float,
+    config: RigConfig,
     begin: Callable[[Proposal], Trial],
 ) -> list[Trial]:
     """The trials in order, each with its `attempt`. Only the last can have been accepted."""
     belief = TaskBelief(proved.fit, features, (band.low, band.high))
-    least = _CHECKED_ROLLOUTS if derive_seed("checked", brief.task) % _CHECKED_ONE_IN == 0 else 0
+    is_drawn = derive_seed("checked", brief.task) % _CHECKED_ONE_IN == 0
+    least = _CHECKED_ROLLOUTS if is_drawn or proved.fit.tasks < _TASKS_TO_SHOW_THE_SPREAD else 0
     trials: list[Trial] = []
     try:
         while True:
@@ -37,7 +40,8 @@ def predict(
                 return trials
             trial, strength = trials[-1], trials[-1].proposal.strength or 1.0
             rate, chance = belief.rate(strength), belief.chance_in_band(strength)
-            if chance >= sure and spent >= least and trial.has_witness():
+            has_played = spent >= least and len(trial.played) >= config.min_rollouts
+            if chance >= config.sure and has_played and trial.has_witness():
                 if abs(features.plain_rate - rate) < LEAST_EFFECT:
                     raise Rejection(Reason.NO_EFFECT, "The plain task is about as hard.")
                 trial.rule_out_luck()

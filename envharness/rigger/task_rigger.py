@@ -157,10 +157,8 @@ class _Work:
         is_too_hard = features.plain_rate < (band.low + band.high) / 2
         suited = [proved for proved in self._proved if proved.design.starts_easier == is_too_hard]
         for proved in suited[:_PROVED_DESIGNS_TRIED]:
-            sure = self._plan.config.sure
-            self.trials += (
-                trials := predict(proved, self._brief, band, features, sure, self._begin)
-            )
+            trials = predict(proved, self._brief, band, features, self._plan.config, self._begin)
+            self.trials += trials
             self.attempts += [trial.attempt for trial in trials]
             if self._is_accepted():
                 return True

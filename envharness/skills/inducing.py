@@ -183,7 +183,11 @@ class _JudgedEpisodes:
 
 def _taught_by_rig(folder: Path) -> Iterator[Episode]:
     """Each task's accepted stack; or, where none was accepted, its baseline."""
-    accepted = {task: r.accepted.stack for task, r in task_results(folder).items() if r.accepted}
+    accepted = {
+        task: result.accepted.stack
+        for task, result in task_results(folder).items()
+        if result.accepted and result.accepted.measured.rollouts  # A predicted one may have none.
+    }
     for part in (BASELINE, TRIALS):
         if (folder / part / EPISODES).is_file():
             yield from (e for e in read_run(folder / part) if e.stack == accepted.get(e.task, ""))
