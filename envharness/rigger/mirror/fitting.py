@@ -22,7 +22,7 @@ from envharness.rigger.mirror.wording import Pair, learn_wording
 
 _PILOT = 40
 """So many logs are aligned twice: at first only to learn the wording, and what to try."""
-_ROUNDS = 3
+_ROUNDS = 4
 _STAND_INS = 100
 
 
@@ -132,6 +132,8 @@ def _prepared(survey: Survey, replayer: Replayer, seeds: int) -> tuple[Vocabular
     for _ in range(_ROUNDS):
         vocabulary = Vocabulary(survey, wording) if wording else plain
         aligner = Aligner(replayer, vocabulary, seeds)
+        # The first wording may rest on replays that had gone astray, so those steps are dropped.
+        steps = {(log, step): answer for log, step, answer in survey.steps_in_line(vocabulary)}
         for log in list(survey.straight)[:_PILOT]:
             found = aligner.align(log)
             last = min(found.reach - found.is_left_to_chance, log.answered - 1)
@@ -143,11 +145,13 @@ def _prepared(survey: Survey, replayer: Replayer, seeds: int) -> tuple[Vocabular
 
 
 def _wording(steps: Mapping[tuple[Log, int], Answer], plain: Vocabulary) -> list[Rewording]:
-    pairs = []
+    pairs, seen = [], set()
     for (log, step), answer in steps.items():
         action, logged = log.shown[step]
-        if action.message is not None:
+        # An agent that goes in circles gives one piece of evidence, and not many.
+        if action.message is not None or (log, answer.text, logged) in seen:
             continue
+        seen.add((log, answer.text, logged))
         if answer.text == log.reply(step):
             pairs.append(Pair(action, logged, logged, answer.refused))
         elif not plain.may_say(action, logged, answer):  # That would be another state, or a fault.

@@ -59,6 +59,15 @@ class Survey:
             for step, answer in enumerate(answers[: log.answered]):
                 yield log, step, answer
 
+    def steps_in_line(self, vocabulary: "Vocabulary") -> Iterator[tuple[Log, int, Answer]]:
+        """Each log's steps, up to and with the first that the known wording does not explain."""
+        parted: set[Log] = set()
+        for log, step, answer in self.steps():
+            if log not in parted:
+                yield log, step, answer
+                if not vocabulary.matches(log.action(step), answer, log.reply(step)):
+                    parted.add(log)
+
     def steps_before_trouble(self) -> Iterator[tuple[Log, int, Answer]]:
         """After a call that failed on one side only, the two states may differ."""
         failures = {answer.text for _, answer in self.heard if answer.refused}
