@@ -17,6 +17,7 @@ from envharness.rigger.task_rollouts import Outage
 
 _FIRST_WAVE = 2
 _LARGEST_WAVE = 128
+_FEWEST_PROBES = 24
 _FEWEST_FAILURES = 3
 """A cause that fewer failures show is no lead."""
 
@@ -37,8 +38,10 @@ class Campaign:
     def rig(self, briefs: Sequence[Brief], stored: Profile | None) -> None:
         """`stored` is the profile from before a resume."""
         self._total, start = len(briefs), 0
+        has_work = len(self._rigger.finished) < len(briefs)
+        has_work |= self._rigger.plan.config.probe == "only"
         while start < len(briefs) and not self.stopped:
-            if self.profile is None and self._needs_a_profile(briefs):
+            if self.profile is None and (stored or has_work) and self._needs_a_profile(briefs):
                 self._probe(briefs, stored)
             if self.stopped or self._rigger.plan.config.probe == "only":
                 return
@@ -63,7 +66,8 @@ class Campaign:
         plan = self._rigger.plan
         if plan.config.probe != "auto":
             return plan.config.probe != "never"
-        if not isinstance(plan.objective, SuccessBand):
+        is_affordable = plan.probe_budget(len(briefs)) >= _FEWEST_PROBES
+        if not (is_affordable and isinstance(plan.objective, SuccessBand)):
             return False
         best = max(briefs, key=lambda brief: brief.baseline_rate.interval[0]).baseline_rate
         if best.rollouts and best.successes <= plan.objective.high * best.rollouts:
@@ -80,8 +84,8 @@ class Campaign:
         try:
             budget = rigger.plan.probe_budget(len(briefs))
             self.profile = stored or profile_of(briefs, rigger.rollouts, budget)
-        except BudgetSpent as spent:
-            self.stopped = str(spent)
+        except (BudgetSpent, Outage) as stop:
+            self.stopped = str(stop)
             return
         if not stored:
             rigger.journal.record_result(self.profile)

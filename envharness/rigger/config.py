@@ -139,7 +139,7 @@ class RigConfig(
         Judge | None, Unchecked, BeforeValidator(_imported), Flag(metavar="MODULE:FUNCTION")
     ] = None
     """Aim for your own objective: a function that judges a candidate's episodes."""
-    probe: Literal["auto", "always", "never", "only"] = "auto"  # type: ignore[assignment]
+    probe: Annotated[Literal["auto", "always", "never", "only"], MayChange] = "auto"  # type: ignore[assignment]
     """Whether to try every component on the agent first. auto: if the diagnosis leads nowhere.
     only: give that robustness profile, and rig nothing."""
     baseline_rollouts: Count | None = None

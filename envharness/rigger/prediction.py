@@ -15,7 +15,7 @@ _MOST_ROLLOUTS = 40
 _WORTH_A_TURN = 0.08
 """The dial moves only if that adds this much to the chance of the band."""
 _HOPELESS = 0.15
-_TASKS_TO_SHOW_THE_SPREAD, _CHECKED_ONE_IN, _CHECKED_ROLLOUTS = 16, 10, 12
+_CHECKED_ROLLOUTS = 12
 """The first tasks, and some of the rest, are played however sure the fit is. A few tasks may be
 alike by chance, and a fit that is never tested would stay sure."""
 
@@ -30,8 +30,8 @@ def predict(
 ) -> list[Trial]:
     """The trials in order, each with its `attempt`. Only the last can have been accepted."""
     belief = TaskBelief(proved.fit, features, (band.low, band.high))
-    is_drawn = derive_seed("checked", brief.task) % _CHECKED_ONE_IN == 0
-    least = _CHECKED_ROLLOUTS if is_drawn or proved.fit.tasks < _TASKS_TO_SHOW_THE_SPREAD else 0
+    one_in = 1 if proved.fit.tasks < 16 else 10 if proved.fit.tasks < 64 else 25
+    least = _CHECKED_ROLLOUTS if derive_seed("checked", brief.task) % one_in == 0 else 0
     trials: list[Trial] = []
     try:
         while True:

@@ -23,7 +23,7 @@ from envharness.rigger.gates.witness import PersistentSolver, has_solver
 from envharness.rigger.objectives import wins
 from envharness.rigger.records import Brief, Probe, ProbePoint, Profile, Rate
 from envharness.rigger.targeting import is_cut_short, targets_among
-from envharness.rigger.task_rollouts import Rollouts, to_play
+from envharness.rigger.task_rollouts import Outage, Rollouts, to_play
 from envharness.rollouts.jobs import Job, Shared, StackToPlay
 from envharness.rollouts.loop import play
 
@@ -102,6 +102,12 @@ def profile_of(briefs: Sequence[Brief], rollouts: Rollouts, budget: int) -> Prof
         for arm, strength, jobs in planned:
             arm.add(strength, [(job, by_id[job.id]) for job in jobs])
         arms = [arm for arm in arms if arm.episodes or arm.unwinnable]
+    faults = [e.error for e in played if e.error and e.error.source not in ("rules", "setup")]
+    if 2 * len(faults) > len(played):
+        raise Outage(
+            f"{len(faults)} of {len(played)} probes were errors. {faults[-1].source}: "
+            f"{faults[-1].message} Repeat the command to resume, or add --probe never."
+        )
     probes = [_probe_of(arm, plain) for arm in arms if arm.episodes]
     return Profile(
         plain=Rate.of(plain),

@@ -180,7 +180,7 @@ class _Work:
         reviewer = None
         if plan.reviewer:
             reviewer = Reviewer(self._model(plan.reviewer, f"review {brief.task}"))
-        judged: dict[str, Feedback] = {}
+        judged = {trial.name: Feedback(trial.attempt, trial.judged) for trial in self.trials}
         first = len(self.attempts)
         with contextlib.closing(designer.proposals(brief)) as proposals:
             proposal = next(proposals, None) if rollouts.has_room(brief.objective.batch) else None

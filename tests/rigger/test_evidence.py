@@ -102,6 +102,23 @@ def test_the_profile_names_what_breaks_the_agent_and_how(tmp_path):
     assert eh.rig(Shop(), agent=careless, probe="only", out=tmp_path) == result
 
 
+def test_a_finished_rig_is_not_probed_afterwards_and_an_outage_is_no_profile(tmp_path):
+    same = {"agent": refunder, "tasks": 1, "max_attempts": 1, "out": tmp_path / "done"}
+    finished = eh.rig(Shop(), probe="never", **same)
+    assert eh.rig(Shop(), **same) == finished
+
+    played = []
+
+    def goes_down(episode):
+        played.append(episode.seed)
+        if len(played) > 8:
+            raise eh.ProviderError("503")
+        refunder(episode)
+
+    result = eh.rig(Shop(), agent=goes_down, tasks=1, out=tmp_path / "down")
+    assert result.profile is None and "probes were errors" in result.stopped
+
+
 def test_probes_come_out_of_a_limit_on_rollouts(tmp_path):
     result = eh.rig(Shop(), agent=careless, max_rollouts=30, out=tmp_path)
     assert result.profile and result.episodes <= 4 * (8 + 30)
