@@ -11,7 +11,8 @@ import envharness as eh
 from envharness.agents.card import read_card
 from envharness.agents.conversation import Conversation, PromptStyle
 from envharness.agents.local import loaded, prompt_ids
-from envharness.models.local.decoders import PaddedDecoder, RaggedDecoder, decoder_for
+from envharness.models.local.decoders import RaggedDecoder, decoder_for
+from envharness.models.local.padded import PaddedDecoder
 from envharness.models.local.sampling import Request, Sample, Sampler, masked_logprobs
 from envharness.training.examples import examples
 from envharness.training.mixture import Lane, draws_for
