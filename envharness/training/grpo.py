@@ -28,6 +28,7 @@ from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
+from envharness.training.samplers import LocalPolicy
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
@@ -71,7 +72,11 @@ class GrpoRun:
             recipe.max_steps,
             settings.generation_batch,
         )
-        self._play = self._policy.roll_out
+        log = out / f"vllm-{self._accelerator.process_index}.log"
+        self._local = LocalPolicy(
+            self._policy, settings, self._trainer.optimiser, log, on_ray=bool(cluster)
+        )
+        self._play = self._local.roll_out
         if cluster:
             from envharness.training.ray_rollouts import RayPolicy
 
@@ -92,6 +97,7 @@ class GrpoRun:
         """Up to update `until`, which it ends with a checkpoint. `lanes` sees the earlier ones."""
         updates = [update for update in read_updates(self._out) if update.update <= self.finished]
         with contextlib.ExitStack() as stack:
+            stack.callback(self._local.close)
             log = None
             if self._accelerator.is_main_process:
                 log = stack.enter_context(contextlib.closing(MetricsLog(self._out, self.finished)))

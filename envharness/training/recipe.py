@@ -74,6 +74,10 @@ class Grpo(Optimising):
     group: int = Field(default=8, ge=2, le=4096)
     temperature: Positive = 1.0
     generation_batch: Count = 128
+    sampler: Literal["auto", "vllm", "transformers"] = "auto"
+    """`auto` is vLLM on a GPU, for as long as it is there and works."""
+    vllm_memory: float | None = Field(default=None, gt=0, lt=1)
+    """vLLM's share of the GPU while it samples. None: what the trainer leaves."""
     minibatches: Count = 4
     """Optimiser steps to an update. Each takes whole episodes."""
     micro_batch_tokens: Count = 4096
@@ -182,7 +186,7 @@ def as_begun(
     if stored:
         recipe = recipe.overridden({k: v for k, v in stored.items() if k not in (settings or {})})
     free: dict[str, Any] = {"sft": True, "grpo": True, "teacher": True}
-    free[stage] = {"updates", "save_every"}
+    free[stage] = {"updates", "save_every", "sampler", "vllm_memory"}
     fixed = recipe.model_dump(exclude=free | ({"prompt": {"keep_replies"}} if stored else {}))
     fixed["weights"] = recipe.model and fingerprint(recipe.model)
     return recipe, fixed if stored else fixed | {first_version.VERSION_KEY: RECIPE_VERSION}

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from envharness.agents.card import Card
 from envharness.agents.local import Speaker
@@ -19,6 +19,9 @@ from envharness.training.rows import Row, rows_of
 from envharness.workspace.bank.experience import Trace
 from envharness.workspace.layer import Workspace, has_workspace
 from envharness.workspace.settings import Mode
+
+if TYPE_CHECKING:
+    from envharness.models.local.vllm.sampler import VllmSampler
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,13 @@ class Policy:
     batch: int = 128
     """The most episodes that are live at once."""
 
-    def roll_out(self, draws: Sequence[Draw]) -> list[Rollout]:
+    def roll_out(
+        self, draws: Sequence[Draw], sampler: "Sampler | VllmSampler | None" = None
+    ) -> list[Rollout]:
         """In the order of `draws`."""
-        sampler = Sampler(self.model.eval(), self.tokenizer.is_finished, self.temperature)
+        sampler = sampler or Sampler(
+            self.model.eval(), self.tokenizer.is_finished, self.temperature
+        )
         plays: list[LiveEpisode] = []
         with _closing(plays):
             waiting, live = iter(draws), list[LiveEpisode]()

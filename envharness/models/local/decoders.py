@@ -10,6 +10,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from envharness.models.local.bucketed import BucketedDecoder, takes_tiles
 from envharness.models.local.padded import PaddedDecoder
 
 Sequences = Mapping[Hashable, list[int]]
@@ -30,7 +31,7 @@ def decoder_for(model: Any) -> Decoder:
     """Good until the weights change."""
     if model.device.type == "cpu" and _takes_ragged_batches(model):
         return RaggedDecoder(model)
-    return PaddedDecoder(model)
+    return BucketedDecoder(model) if takes_tiles(model) else PaddedDecoder(model)
 
 
 @dataclass

@@ -49,7 +49,7 @@ def masked_logprobs(
     return logits.log_softmax(-1)
 
 
-class _Draft:
+class Draft:
     def __init__(self, request: Request, is_finished: IsFinished) -> None:
         self.request, self.sample, self._is_finished = request, Sample(request.prompt), is_finished
         self._choices = request.choices or None
@@ -87,7 +87,7 @@ class Sampler:
         self._is_finished, self._temperature, self._batch = is_finished, temperature, batch
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
-        drafts = [_Draft(request, self._is_finished) for request in requests]
+        drafts = [Draft(request, self._is_finished) for request in requests]
         for start in range(0, len(drafts), self._batch):
             self._finish(drafts[start : start + self._batch])
         return [draft.sample for draft in drafts]
@@ -96,7 +96,7 @@ class Sampler:
         self._decoder.forget(key)
 
     @torch.no_grad()
-    def _finish(self, drafts: list[_Draft]) -> None:
+    def _finish(self, drafts: list[Draft]) -> None:
         while True:
             for draft in drafts if self._decoder.skips_ahead else ():
                 draft.add_what_is_forced()
@@ -111,7 +111,7 @@ class Sampler:
             for draft, token, logprob in zip(drafts, picks.tolist(), chosen.tolist(), strict=True):
                 draft.add(token, logprob)
 
-    def _pick(self, logprobs: torch.Tensor, drafts: list[_Draft]) -> torch.Tensor:
+    def _pick(self, logprobs: torch.Tensor, drafts: list[Draft]) -> torch.Tensor:
         if not self._temperature:
             return logprobs.argmax(-1)
         draws = [0 if len(d.allowed or ()) == 1 else d.request.rng.random() for d in drafts]
