@@ -82,6 +82,7 @@ class TrainerCheckCommand(Command[TrainerCheck]):
         return [
             f"{result.device}, {result.precision}, {result.seconds:.0f} s",
             *(f"  {'ok  ' if t.ok else 'FAIL'}  {t.name}: {t.detail}" for t in result.tests),
+            *([] if result.tested_vllm else ["vLLM is not installed, so it was not tested."]),
         ]
 
     def has_failed(self, result: TrainerCheck) -> bool:

@@ -1,5 +1,6 @@
 """`envrigger train check`: a short, real training run that tests this machine's GPU path."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ DRILL_SETTINGS: dict[str, Any] = {
     "grpo.updates": 10,
     "grpo.tasks_per_update": 4,
     "grpo.minibatches": 1,
+    "grpo.sampler": "transformers",
     "grpo.learning_rate": 0.0007,
     "grpo.reward": {"preset": "success", "success": 1, "meta_action_price": 1},
 }
@@ -46,6 +48,8 @@ class TrainerCheck(Record):
     precision: str
     seconds: float
     tests: list[Test]
+    tested_vllm: bool
+    """False if it is not installed."""
 
 
 class Drill(Env):
@@ -93,6 +97,7 @@ def check_trainer(config: TrainerCheckConfig) -> TrainerCheck:
     """Test the trainer on this machine's GPU. It downloads nothing.
 
     It tries SFT and GRPO, with full weights and with LoRA, resumes them, and plays the result.
+    It compares each sampler with the trainer, vLLM among them if that is installed.
 
     Returns:
         The device, and how each test went.
@@ -106,29 +111,38 @@ def check_trainer(config: TrainerCheckConfig) -> TrainerCheck:
     import torch
 
     from envharness.models.local.loading import uses_bf16
+    from envharness.models.local.vllm.process import VllmError, vllm_python
 
     if not (torch.cuda.is_available() or config.cpu):
         raise InputError("torch finds no CUDA GPU. Install its CUDA build, or pass --cpu.")
-    started, tests = time.perf_counter(), []
-    with tempfile.TemporaryDirectory() as scratch:
-        steps = list(_tests(Path(scratch)))
+    started, tests, python = time.perf_counter(), [], vllm_python()
+    scratch, has_log = Path(tempfile.mkdtemp(prefix="envharness-check-")), False
+    try:
+        steps = list(_tests(scratch, python))
         for number, (name, test) in enumerate(steps, 1):
             try:
                 ok, detail = test()
             except Exception as error:
                 ok, detail = False, describe(error)
+                has_log |= isinstance(error, VllmError)
             tests.append(Test(name=name, ok=ok, detail=detail))
             config.progress("Checks", number, len(steps))
+    finally:
+        if not has_log:  # Otherwise the report names a file in it.
+            shutil.rmtree(scratch, ignore_errors=True)
     return TrainerCheck(
         ok=all(test.ok for test in tests),
         device=torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU",
         precision="bf16" if uses_bf16() else "fp32",
         seconds=time.perf_counter() - started,
         tests=tests,
+        tested_vllm=bool(python),
     )
 
 
-def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]:
+def _tests(folder: Path, vllm: str | None) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]:
+    from envharness.training.check_sampling import cache_across_turns, vllm_turns
+
     lora = {"grpo.lora": {"rank": 8, "alpha": 32}}
 
     def sft(name: str, settings: dict[str, Any]) -> tuple[bool, str]:
@@ -156,7 +170,8 @@ def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]
     def grpo(name: str, settings: dict[str, Any]) -> tuple[bool, str]:
         result = train_grpo(Drill(), model=folder / "sft", out=folder / name, settings=settings)
         first, last = result.first["reward"], result.last["reward"]
-        drift = read_updates(folder / name)[0].learning["drift"]
+        # An update takes one step, so every one of them learns with the weights that sampled.
+        drift = max(update.learning["drift"] for update in read_updates(folder / name))
         return drift < _MOST_DRIFT and last > first + _LEAST_GAIN, (
             f"the reward went from {first:.2f} to {last:.2f}, and the trainer's log-probabilities "
             f"were within {drift:.1e} of the sampler's on average"
@@ -180,6 +195,13 @@ def _tests(folder: Path) -> Iterator[tuple[str, Callable[[], tuple[bool, str]]]]
     yield "GRPO, LoRA", lambda: grpo("lora", lora)
     yield "GRPO, resumed", resume
     yield "playing a checkpoint", play
+    model, through_vllm = folder / "sft" / FINAL, {"grpo.sampler": "vllm"}
+    yield "a cache across turns", lambda: cache_across_turns(model, _MOST_DRIFT)
+    if vllm:
+        yield "vLLM", lambda: vllm_turns(model, vllm, folder / "vllm.log", _MOST_DRIFT)
+        yield "GRPO through vLLM, all weights", lambda: grpo("vllm-full", through_vllm)
+        brisk = {"grpo.learning_rate": 0.002}  # So that the gain is far above the noise.
+        yield "GRPO through vLLM, LoRA", lambda: grpo("vllm-lora", through_vllm | lora | brisk)
 
 
 def _distance(first: Path, second: Path) -> float:

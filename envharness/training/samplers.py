@@ -33,7 +33,7 @@ def python_for(settings: Grpo, *, on_gpu: bool, on_ray: bool) -> str | None:
     if not (python := vllm_python()):
         raise InputError(
             f"grpo.sampler is vllm, which is not installed. Install it, or set {PYTHON_VARIABLE} "
-            "to the python of an environment that has it."
+            f"to the python of an environment that has it. {_WAY_OUT}"
         )
     return python
 

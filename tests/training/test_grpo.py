@@ -41,7 +41,9 @@ def unbroken(drill_model, tmp_path_factory):
 
 def test_the_trainers_own_check_passes_on_a_cpu():
     check = eh.check_trainer(cpu=True)
-    assert [test for test in check.tests if not test.ok] == [] and len(check.tests) == 6
+    assert [test for test in check.tests if not test.ok] == [] and len(
+        check.tests
+    ) == 7 + 3 * check.tested_vllm
 
 
 def test_a_run_leaves_an_ordinary_model_logs_and_plots(unbroken, drill_model):

@@ -24,6 +24,8 @@ _FEWEST_KEYS = 4 * PAGE
 _TOKENS_AT_ONCE = 4096
 _KEYS_AT_ONCE = 1 << 18
 """Over all the tiles of a pass. For an 8B model, a layer then gathers 1 GB."""
+_HIDDEN = -30_000.0
+"""Finite, since a fused kernel may make a NaN of a block of keys that is all minus infinity."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,8 @@ class BucketedDecoder:
             torch.tensor(table + [[SCRATCH] * reach] * spare, device=device),
             torch.tensor(spans, device=device),
             width,
-            config._attn_implementation,
         )
-        config._attn_implementation = _BUCKETED
+        own, config._attn_implementation = config._attn_implementation, _BUCKETED
         try:
             output = self._model(
                 input_ids=torch.tensor(ids + [[0] * width] * spare, device=device),
@@ -88,7 +89,7 @@ class BucketedDecoder:
                 bucketed_pass=this_pass,
             )
         finally:
-            config._attn_implementation = this_pass.own_attention
+            config._attn_implementation = own
         if this_pass.layers_done < config.get_text_config().num_hidden_layers:
             raise NotImplementedError("Some layers mix tokens in another way than by attention.")
         return output.logits[:, -1]
@@ -132,18 +133,17 @@ class _Pass:
     positions: torch.Tensor
     slots: torch.Tensor
     """Where each token's key and value are stored."""
-    own_attention: str
     layers_done: int = 0
     masks: dict[tuple[int | None, int], torch.Tensor] = field(default_factory=dict)
 
     @staticmethod
-    def of(pages: Pages, table: torch.Tensor, spans: torch.Tensor, width: int, own: str) -> "_Pass":
+    def of(pages: Pages, table: torch.Tensor, spans: torch.Tensor, width: int) -> "_Pass":
         """Padding takes position 0, so that it has a key to read, and is stored out of the way."""
         positions = spans[:, 1:] + torch.arange(-width, 0, device=spans.device)
         is_real = positions >= spans[:, :1]
         positions = positions * is_real
         slots = table.gather(1, positions // PAGE) * PAGE + positions % PAGE
-        return _Pass(pages, table, positions, slots.where(is_real, SCRATCH * PAGE).flatten(), own)
+        return _Pass(pages, table, positions, slots.where(is_real, SCRATCH * PAGE).flatten())
 
     def mask(self, window: int | None, group: int, dtype: torch.dtype) -> torch.Tensor:
         if (window, group) not in self.masks:
@@ -153,7 +153,7 @@ class _Pass:
             if window:
                 is_hidden |= keys <= asking - window
             zeros = torch.zeros_like(is_hidden, dtype=dtype)
-            self.masks[window, group] = zeros.masked_fill_(is_hidden, -torch.inf)
+            self.masks[window, group] = zeros.masked_fill_(is_hidden, _HIDDEN)
         return self.masks[window, group]
 
 
@@ -169,7 +169,7 @@ def _bucketed_attention(
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     this_pass, (rows, heads, width, size) = bucketed_pass, query.shape
-    window = _window_of(module, attention_mask, options, this_pass.own_attention)
+    window = _window_of(module, attention_mask, options)
     # Under autocast, rotary embeddings leave the queries and keys in fp32.
     query, key = query.to(value.dtype), key.to(value.dtype)
     keys, values = (
@@ -191,7 +191,7 @@ def _bucketed_attention(
     return output.reshape(rows, heads, width, -1).transpose(1, 2).contiguous(), None
 
 
-def _window_of(module: Any, mask: Any, options: Mapping[str, Any], own: str) -> int | None:
+def _window_of(module: Any, mask: Any, options: Mapping[str, Any]) -> int | None:
     """How far back the layer looks. It raises if the layer is more than causal attention."""
     config, window = module.config, options.get("sliding_window")
     if kinds := getattr(config, "layer_types", None):
@@ -199,9 +199,8 @@ def _window_of(module: Any, mask: Any, options: Mapping[str, Any], own: str) -> 
     else:
         kind = "sliding_attention" if getattr(config, "sliding_window", None) else "full_attention"
     extras = [name for name in options if torch.is_tensor(options[name]) and name != "position_ids"]
-    is_capped = options.get("softcap") and own != "sdpa"  # With sdpa the trainer ignores it too.
     expected = "sliding_attention" if window else "full_attention"
-    if kind != expected or mask is not None or extras or is_capped:
+    if kind != expected or mask is not None or extras or options.get("softcap"):
         raise NotImplementedError("This layer needs the model's own attention.")
     return window
 

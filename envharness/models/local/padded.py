@@ -16,6 +16,9 @@ class PaddedDecoder:
         self._rows: dict[Hashable, tuple[int, list[int]]] = {}
         self._cache: Any = None
         self._mask: Any = None
+        kinds = set(getattr(model.config, "layer_types", None) or ())
+        # Such a model, like Mamba, multiplies its new tokens by the whole mask.
+        self._is_recurrent = kinds == {"linear_attention"}
 
     def logits(self, sequences: Mapping[Hashable, list[int]]) -> torch.Tensor:
         device = self._model.device
@@ -36,7 +39,7 @@ class PaddedDecoder:
         }
         output = self._model(
             input_ids=new.to(device),
-            attention_mask=self._mask,
+            attention_mask=self._mask[:, -new.shape[1] :] if self._is_recurrent else self._mask,
             position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -new.shape[1] :],
             cache=self._cache,
             use_cache=True,
