@@ -41,6 +41,7 @@ class Engine:
         self._has_adapter = isinstance(model, PeftModel)
         self._base = model.get_base_model() if self._has_adapter else model
         self._dtype = torch.bfloat16 if uses_bf16() else torch.float32
+        self.vocabulary: int = self._base.config.get_text_config().vocab_size
         self._on_gpu = model.device.type == "cuda"
         # On a CPU, vLLM packs its own copy of a tied output layer, which a reload leaves stale.
         self._is_tied = self._on_gpu and getattr(self._base.config, "tie_word_embeddings", False)
@@ -142,9 +143,8 @@ class Engine:
     @torch.no_grad()
     def disagreement(self) -> float:
         """The mean gap between its log-probabilities and the model's, on a few short samples."""
-        rng, size = random.Random(0), self._base.config.get_text_config().vocab_size
-        length = min(8, self._limits.tokens // 2)
-        prompts = [rng.choices(range(size), k=length) for _ in range(4)]
+        rng, length = random.Random(0), min(8, self._limits.tokens // 2)
+        prompts = [rng.choices(range(self.vocabulary), k=length) for _ in range(4)]
         settings = [{"max_tokens": length, "seed": seed} for seed in range(len(prompts))]
         replies, sampled = zip(*self.generate(prompts, settings), strict=True)
         ids = torch.cat([torch.tensor(prompts), torch.tensor(replies)], 1).to(self._model.device)

@@ -17,6 +17,8 @@ class VllmSampler:
 
     def __init__(self, engine: Engine, tokenizer: ChatTokenizer, temperature: float) -> None:
         self._engine, self._tokenizer, self._temperature = engine, tokenizer, temperature
+        # A config may name an end token that its model lacks, which vLLM refuses.
+        self._stops = sorted(token for token in tokenizer.stops if 0 <= token < engine.vocabulary)
 
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
         drafts = [Draft(request, self._tokenizer.is_finished) for request in requests]
@@ -42,7 +44,7 @@ class VllmSampler:
         if draft.allowed:
             return shared | {"max_tokens": 1, "allowed_token_ids": draft.allowed}
         room = request.max_tokens - len(draft.sample.tokens)
-        return shared | {"max_tokens": room, "stop_token_ids": sorted(self._tokenizer.stops)}
+        return shared | {"max_tokens": room, "stop_token_ids": self._stops}
 
     def forget(self, key: Hashable) -> None:
         """vLLM drops the prefixes that were used least lately, as it needs room."""
