@@ -43,7 +43,7 @@ TRAINING = FolderKind(
     "training.json",
     (
         *("model", "checkpoints", "teacher", "tensorboard", ".saving", ".discarded"),
-        *("experience.bank", "metrics.jsonl", "annealing.png", "calls.png"),
+        *("experience.bank", "metrics.jsonl", "annealing.png", "calls.png", "vllm-logs"),
     ),
 )
 REPLIES = FolderKind("folder of replies", "replies.json", (JOURNAL,))

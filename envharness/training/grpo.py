@@ -72,7 +72,7 @@ class GrpoRun:
             recipe.max_steps,
             settings.generation_batch,
         )
-        log = out / f"vllm-{self._accelerator.process_index}.log"
+        log = out / "vllm-logs" / f"{self._accelerator.process_index}.log"
         self._local = LocalPolicy(
             self._policy, settings, self._trainer.optimiser, log, on_ray=bool(cluster)
         )

@@ -63,9 +63,9 @@ def test_a_vllm_that_cannot_be_had_is_explained(monkeypatch):
 
 def test_a_run_that_vllm_stopped_resumes_without_it(drill_model, tmp_path, broken_vllm):
     broken_vllm("import os; os.write(2, b'last words'); os._exit(1)")
-    with pytest.raises(eh.EnvHarnessError, match=r"process died.*vllm-0.log.*=transformers"):
+    with pytest.raises(eh.EnvHarnessError, match=r"process died.*vllm-logs/0.log.*=transformers"):
         train(drill_model, tmp_path / "out", "vllm")
-    assert (tmp_path / "out/vllm-0.log").read_text() == "last words"
+    assert (tmp_path / "out/vllm-logs/0.log").read_text() == "last words"
     assert train(drill_model, tmp_path / "out", "transformers").updates == 1
 
 

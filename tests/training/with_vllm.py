@@ -166,7 +166,7 @@ def test_each_process_of_a_sharded_run_has_its_own_engine(drill_model, tmp_path)
     subprocess.run(command, env=ONE_THREAD, cwd=tmp_path, check=True)
     drifts = [update.learning["drift"] for update in read_updates(tmp_path / "out")]
     assert len(drifts) == 3 and max(drifts) < ROUNDING
-    assert len(list(tmp_path.glob("out/vllm-*.log"))) == 2
+    assert len(list(tmp_path.glob("out/vllm-logs/*.log"))) == 2
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(drill_model, tmp_path):

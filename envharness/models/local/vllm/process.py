@@ -65,6 +65,7 @@ class ServerProcess:
 
     def __init__(self, python: str, device: torch.device, log: Path) -> None:
         self._log = log
+        log.parent.mkdir(exist_ok=True)
         ours, theirs = socket.socketpair()
         with ours, theirs, log.open("ab") as output:
             try:
