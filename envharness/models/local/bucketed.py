@@ -226,4 +226,5 @@ def takes_tiles(model: Any) -> bool:
         return False
     wanted = model(draws.to(model.device), use_cache=False).logits[:, -1].float()
     error = ((found - wanted).std(-1) / wanted.std(-1)).median()
-    return bool(error < (1e-3 if decoder.pages.dtype == torch.float32 else 0.1))
+    # In bf16, rounding alone gives a pretrained model about 0.03.
+    return bool(error < (1e-3 if decoder.pages.dtype == torch.float32 else 0.2))

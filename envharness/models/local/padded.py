@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from envharness.core.progress import tell_once
+
 
 class PaddedDecoder:
     """For any model. It keeps its cache while sequences grow by one token, so within a turn."""
@@ -16,6 +18,10 @@ class PaddedDecoder:
         self._rows: dict[Hashable, tuple[int, list[int]]] = {}
         self._cache: Any = None
         self._mask: Any = None
+        if model.device.type == "cuda":
+            tell_once(
+                "This model cannot keep its cache, so each turn reads its whole prompt again."
+            )
         kinds = set(getattr(model.config, "layer_types", None) or ())
         # Such a model, like Mamba, multiplies its new tokens by the whole mask.
         self._is_recurrent = kinds == {"linear_attention"}
