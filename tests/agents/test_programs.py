@@ -210,7 +210,9 @@ def test_check_takes_its_witness_from_the_function(tmp_path):
 def test_rig_brings_out_a_functions_weakness(env, tmp_path):
     result = eh.rig(env(), agent=careless, tasks=2, out=tmp_path)
     assert result.accepted == 2
-    assert all(task.accepted.proposal.component == "lost_replies" for task in result.results)
+    # It has two: it sends a refund again unchecked, and takes a strange error for a success.
+    used = {task.accepted.proposal.component for task in result.results}
+    assert used <= {"lost_replies", "unfamiliar_errors"}
 
 
 @pytest.mark.slow

@@ -182,7 +182,7 @@ def test_a_rig_aims_at_a_saved_mode(provider, model, tmp_path):
     modes.write_text("version: 1\nmodes:\n- name: circles\n  question: Does it go in circles?\n")
     common = {"agent": "scripted:loop=0.2", "tasks": 12}
     played = eh.run("migration", out=tmp_path / "run", **common)
-    common |= {"tasks": 1, "start_from": played.out, "modes": modes}
+    common |= {"tasks": 1, "start_from": played.out, "modes": modes, "band": (0, 0.15)}
     result = eh.rig("migration", out=tmp_path / "rig", **common, **model)
     assert result.findings[0].mode == "model:circles"
     assert len(provider.requests) > 12, "The candidate's episodes were asked about too."

@@ -91,7 +91,8 @@ def retries(count):
 def test_a_blind_retry_ranks_first_and_is_exercised_by_lost_replies():
     result = Diagnoser().read(retries(10) + wins()).diagnosis()
     top = result.findings[0]
-    assert (top.mode, top.components, top.confident) == ("blind_retry", ["lost_replies"], True)
+    assert (top.mode, top.confident) == ("blind_retry", True)
+    assert top.components == ["lost_replies", "empty_replies", "wrapped_replies"]
     assert [f.mode for f in result.findings if f.blame == "env"] == ["tool_fault"]
     assert result.faults[0].message == TIMED_OUT and result.faults[0].calls == 32
 

@@ -136,7 +136,8 @@ def test_a_design_is_paid_for_once(tmp_path):
     assert evidence.count("predicted") == result.predicted >= 18
     for task in filter(lambda task: task.accepted, result.results):
         assert bool(task.accepted.control) != bool(task.accepted.predicted)
-    assert sum(task.rollouts for task in result.results[-12:]) < 12 * 16
+    costs = [task.rollouts for task in result.results]
+    assert sum(costs[-12:]) / 12 < sum(costs[:3]) / 3 / 3
     fresh = eh.run(stack=result.out, agent=agent, rollouts=8, seed=5, out=tmp_path / "fresh")
     assert 0.35 < fresh.success_rate < 0.65
 

@@ -146,7 +146,8 @@ def rig(provider, out, **how):
 
 
 def design(provider, out, **how):
-    return eh.rig("migration", agent="scripted", designer=provider.model, out=out, **how)
+    how |= {"designer": provider.model, "probe": "never"}
+    return eh.rig("migration", agent="scripted", out=out, **how)
 
 
 def evolve(provider, out, **how):
@@ -184,7 +185,8 @@ def test_a_cap_holds_in_every_command(provider, tmp_path, command):
             f"--max-cost {cap} is spent"
             in command(provider, tmp_path / "a", max_cost=cap, **how).stopped
         )
-        assert cap / 5 < len(provider.requests) * 910 * 10 / 1e6 <= cap
+        least = cap / 20 if command is design else cap / 5  # Each request reserves its whole brief.
+        assert least < len(provider.requests) * 910 * 10 / 1e6 <= cap
 
 
 @pytest.mark.parametrize("command", [rig, design, evolve, experiment, induce])
