@@ -50,6 +50,7 @@ from .core.records import Grading as Grading
 from .core.records import Intervention as Intervention
 from .core.records import Observation as Observation
 from .core.records import Outcome as Outcome
+from .core.records import PastStep as PastStep
 from .core.records import Reply as Reply
 from .core.records import Score as Score
 from .core.records import Step as Step

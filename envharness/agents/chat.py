@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from envharness.agents.commands import read_words, written_calls
 from envharness.agents.prompting import observation_text, skills_as_data
 from envharness.agents.skills import begins_task
-from envharness.core.records import Action, Observation, Reply, Tool
+from envharness.core.history import unfolded
+from envharness.core.records import Action, Observation, Reply, Tool, Usage
 from envharness.core.templates import render
 from envharness.models.chat import Model, is_claude
 from envharness.models.completions import Completion, Message, ToolCall
@@ -44,13 +45,14 @@ class ChatAgent:
 
     def act(self, observation: Observation) -> Reply:
         if self._opening is None or begins_task(self._opening, observation):
-            self._opening, self._retold, self._exchanges = observation, [], []
+            self._begin(observation)
         elif self._exchanges:
             last = self._exchanges[-1]
             last.observations.append(observation)
             if waiting := last.actions[len(last.observations) :]:
                 return Reply(action=waiting[0], finish_reason=last.reply.finish_reason)
         self._keep_to_history(observation.tools)
+        assert self._opening
         reply = self._model.complete(self._messages(self._opening), tools=observation.tools)
         actions = [_read_call(call) for call in reply.tool_calls]
         if observation.tools and not actions:
@@ -64,6 +66,20 @@ class ChatAgent:
             usage=reply.usage,
             finish_reason=reply.finish_reason,
         )
+
+    def _begin(self, opening: Observation) -> None:
+        """The steps of a visible Setup become its own exchanges.
+
+        Calls are retold instead, since some providers refuse a call that their model did not sign.
+        """
+        steps, latest = unfolded(opening)
+        steps = [step for step in steps if not step.awaits_workspace]
+        self._opening, *results = [*(step.seen for step in steps), latest]
+        taken = [
+            _Exchange(_as_written(step.action), [step.action], [result])
+            for step, result in zip(steps, results, strict=True)
+        ]
+        self._retold, self._exchanges = (taken, []) if latest.tools else ([], taken)
 
     def _keep_to_history(self, tools: list[Tool]) -> None:
         """Signed reasoning is refused once an earlier message or a tool has changed.
@@ -117,6 +133,11 @@ def _texts_of(observations: Sequence[Observation], has_list: bool) -> list[str]:
     if has_list:
         shown[-1] = observations[-1]
     return [observation_text(seen) for seen in shown]
+
+
+def _as_written(action: Action) -> Completion:
+    text = f"<action>{action.text}</action>"
+    return Completion(text=text, tool_calls=[], usage=Usage(), cut_off=False)
 
 
 def _read_call(call: ToolCall) -> Action:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from envharness.agents.commands import read_words
 from envharness.agents.skills import begins_task
+from envharness.core.history import unfolded
 from envharness.core.records import Action, Observation, Record
 from envharness.core.templates import render
 from envharness.models.completions import Message
@@ -53,6 +54,15 @@ class Conversation:
         self._system: list[Message] = []
 
     def see(self, observation: Observation) -> None:
+        """The steps of a visible Setup become its own turns."""
+        steps, latest = unfolded(observation)
+        for step in steps:
+            if not step.awaits_workspace:
+                self._see(step.seen)
+                self.say(self.style.reply_for(step.action.text), step.action)
+        self._see(latest)
+
+    def _see(self, observation: Observation) -> None:
         self.observation = observation
         if begins_task(self._opening, observation):
             self._opening, self._system = observation, self._system_message(observation)

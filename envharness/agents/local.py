@@ -1,6 +1,7 @@
 """An agent on a local model: its turns as token requests, and `hf:PATH`, which plays them."""
 
 import functools
+import math
 import random
 import sys
 import threading
@@ -90,6 +91,11 @@ class Speaker:
             token_ids=sample.tokens,
             logprobs=sample.logprobs,
         )
+
+    def sample_of(self, action: Action, request: Request) -> Sample:
+        """As if the model had chosen `action`. Nothing sampled it, so it has no probabilities."""
+        tokens = list(self._tokenizer.reply(self._card.prompt.reply_for(action.text)))
+        return Sample(request.prompt, tokens, [math.nan] * len(tokens), [None] * len(tokens))
 
     def _room_after(self, prompt: list[int]) -> int:
         return (self._tokenizer.context or sys.maxsize) - len(prompt)

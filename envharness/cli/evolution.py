@@ -6,6 +6,7 @@ import envharness as eh
 from envharness.cli.command import Command
 from envharness.cli.text import notes, spending, table, wrapped
 from envharness.core.text import counted
+from envharness.evolution.production import Production
 from envharness.evolution.results import EvolveResult, Round
 
 
@@ -13,7 +14,7 @@ class EvolveCommand(Command[EvolveResult]):
     function = eh.evolve
 
     def summary(self, result: EvolveResult) -> list[str]:
-        lines = []
+        lines = _from_logs(result.production) if result.production else []
         if result.rounds:
             header = ("round", "episodes", *result.rounds[0].scores, "stacks", "audit")
             lines += [*table([header, *map(_row, result.rounds)]), ""]
@@ -24,6 +25,7 @@ class EvolveCommand(Command[EvolveResult]):
                     f"On {name}: {100 * gain.success.value:+z.1f} points since round 0 "
                     f"(95% interval {low:+z.1f} to {high:+z.1f})."
                 )
+        lines += _curriculum(result.rounds[-1]) if result.rounds else []
         for change in ("shrank", "grew", "appeared"):
             if modes := [trend.mode for trend in result.modes if trend.change == change]:
                 lines += wrapped(f"Failure modes that {change}: {', '.join(modes)}.")
@@ -50,6 +52,29 @@ class EvolveCommand(Command[EvolveResult]):
 
     def has_failed(self, result: EvolveResult) -> bool:
         return bool(result.stopped)
+
+
+def _from_logs(production: Production) -> list[str]:
+    lines = []
+    if judged := production.successes + production.failures:
+        causes = ", ".join(finding.mode for finding in production.findings)
+        won = f"{production.successes / judged:.1%} ({production.successes}/{judged})"
+        lines += wrapped(f"In the logs the agent won {won}." + f" Causes: {causes}." * bool(causes))
+    if production.faults or production.rewordings:
+        faults = counted(len(production.faults), "fault")
+        lines.append(f"Mirrored: {faults} and {counted(production.rewordings, 'rewording')}.")
+    return lines and [*lines, ""]
+
+
+def _curriculum(last: Round) -> list[str]:
+    lines = []
+    if dials := ", ".join(f"{name} {level:+}" for name, level in last.dials.items()):
+        lines += wrapped(f"Dials that moved, in levels: {dials}.")
+    if last.restarts:
+        learnt, steps = map(sum, zip(*last.restarts, strict=True))
+        wins = counted(len(last.restarts), "win")
+        lines.append(f"Restarts: it now plays {learnt} of the {steps} steps of {wins} by itself.")
+    return lines
 
 
 def _row(each: Round) -> tuple[str, ...]:

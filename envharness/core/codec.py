@@ -14,7 +14,7 @@ FORMAT_KEY = "envharness"
 FORMAT_VERSION = 3
 """Each version only adds: 2 an observation's `workspace`, and 3 a reply's `finish_reason`, the
 endings `context_full` and `agent_stopped`, an episode's `policy`, `expected` and `grading`, and an
-observation's `system_prompt`, `speaker` and `on_message`."""
+observation's `system_prompt`, `speaker`, `on_message` and `history`."""
 
 _NOTHING_YET: dict[str, Any] = {
     "goal": "",
@@ -50,6 +50,8 @@ def encode_episode(episode: Episode) -> bytes:
             written["data"] = seen.data
         if seen.workspace:
             written["workspace"] = seen.workspace
+        if seen.history:
+            written["history"] = [step.model_dump() for step in seen.history]
         return written
 
     def turn(played: Turn) -> dict[str, Any]:

@@ -215,6 +215,28 @@ class Observation(Record):
 
     None if the env takes only commands and calls.
     """
+    history: list[PastStep] = Field(default_factory=list)
+    """The steps that a visible `Setup` has taken for the agent. `text` tells them too."""
+
+
+class PastStep(Record):
+    """A step that a visible `Setup` took for the agent.
+
+    Examples:
+        >>> import envharness as eh
+        >>> env = eh.Setup(eh.make("migration"), ['read_legacy(table="plans")'], visible=True)
+        >>> [step.action.name for step in env.reset().history]
+        ['read_legacy']
+    """
+
+    seen: Observation
+    """What the agent would have seen before it."""
+    action: Action
+    """What was done."""
+    refused: bool = False
+    """Whether the action was invalid, failed or was blocked."""
+    awaits_workspace: bool = False
+    """Whether it is a meta-action that no `Workspace` has answered. If so, pass over it."""
 
 
 class Intervention(Record):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from envharness.agents.spec import AgentName
-from envharness.core.config import Flag, MayChange, OneOrMore, ProgressOption, Unchecked
+from envharness.core.config import Flag, MayChange, OneOrMore, Paths, ProgressOption, Unchecked
 from envharness.core.documents import validated, with_dotted
 from envharness.core.errors import InputError
 from envharness.core.records import Record
@@ -48,7 +48,7 @@ class EvolveConfig(
     ProgressOption,
 ):
     heading = "Learning"
-    main_fields = ("agent", "out", "rounds", "episodes", "evaluate")
+    main_fields = ("agent", "out", "start_from", "rounds", "episodes", "evaluate")
 
     env: EnvName = Field(kw_only=False)
     """An env's name, or module:Class. In Python, also a live env or stack."""
@@ -65,7 +65,9 @@ class EvolveConfig(
     designer: str = SEARCH
     """What proposes layers: search, a litellm model, random, or none."""
     start_from: Annotated[str | Path | None, Flag("--from", "PATH")] = None
-    """Production's logs, or a mirror of them. Their faults are among each round's layers."""
+    """Production's logs, or a mirror of them. It trains and evaluates with their faults."""
+    demonstrations: Annotated[Paths, Flag(metavar="PATH")] = Field(default_factory=list)
+    """A run or a log of won episodes. The agent starts near their ends, and then ever earlier."""
     recipe: str | Path | None = None
     """The recipe for GRPO. By default, the one that the model was trained with."""
     settings: Annotated[Mapping[str, Any], Flag("--set", "KEY=VALUE")] = Field(default_factory=dict)
@@ -95,6 +97,8 @@ class Mixing(Record):
     """New ones in a round, beyond those that the rig accepted."""
     share: float = Field(default=0.5, gt=0, lt=1)
     mastered: float = Field(default=0.9, gt=0, le=1)
+    production: float = Field(default=0.75, ge=0, lt=1)
+    restarts: float = Field(default=0.5, ge=0, lt=1)
 
 
 class Auditing(Record):

@@ -1,21 +1,31 @@
 """`envrigger evolve`: the env and the agent improve each other, in rounds."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envharness.agents.card import FINAL
 from envharness.agents.spec import AgentKind, AgentSpec
-from envharness.core.config import Manifest, command
+from envharness.core.config import Manifest, as_list, command
 from envharness.core.errors import InputError
 from envharness.core.folders import EVOLUTION
 from envharness.core.outputs import Output, has_keys
-from envharness.core.text import counted
-from envharness.evolution.config import NO_DESIGNER, EvolveConfig, RoundSettings, read_settings
+from envharness.evolution.caveats import caveats_on
+from envharness.evolution.config import (
+    NO_DESIGNER,
+    EvolveConfig,
+    Mixing,
+    RoundSettings,
+    read_settings,
+)
+from envharness.evolution.demonstrations import wins_among
 from envharness.evolution.learners import SKILLS, Learner, SkillLearner, WeightLearner
 from envharness.evolution.page import EVOLUTION_PAGE, write_evolution
+from envharness.evolution.production import Production
+from envharness.evolution.production_logs import check_logs, read_production
+from envharness.evolution.restarts import Restarts, Win
 from envharness.evolution.results import UNFINISHED, EvolveResult, Round, mode_trends, total_cost
 from envharness.evolution.rigging import RoundRigger
 from envharness.evolution.rounds import Rounds
@@ -25,7 +35,6 @@ from envharness.layers.catalog import COMPONENTS
 from envharness.layers.spec import StackSpec
 from envharness.models.chat import ChatModel, caveats_of
 from envharness.rigger.config import SEARCH
-from envharness.rigger.mirror.components import components_from
 from envharness.rigger.objectives import USUAL_BAND
 from envharness.rigger.plan import check_sandbox
 from envharness.rollouts.lineups import base_stack
@@ -34,6 +43,7 @@ from envharness.rollouts.stages import Stopped
 from envharness.training.mixture import split_caveats
 
 RESULTS, REPORT = "results.json", "report.html"
+MIRRORED = "mirrored"
 _RESULTS_FILE = Output(
     "the results of evolve", (".json",), has_keys("rounds", "designer", "flagged")
 )
@@ -77,37 +87,58 @@ def evolve(config: EvolveConfig) -> EvolveResult:
     settings.check_budget(config.episodes, batch, diagnoses=rigger.diagnoses)
 
     caveats = [*split_caveats([base.env.options.get("split")]), *caveats_of(models)]
-    mirrored = components_from(Path(config.start_from), config, base) if config.start_from else []
-    if config.start_from and not mirrored:
-        caveats.append(f"{config.start_from} shows no fault that the env lacks, so none is used.")
+    check_logs(config)
+    wins: list[Win] = []
+    if config.demonstrations:
+        shown = config.open_dump(as_list(config.demonstrations))
+        wins, notes = wins_among(shown, sets.training, learner.workspace)
+        caveats += notes
     if sets.reserved and learn == "weights":
         caveats.append(
             "The held-out tasks are from the training split, so the starting model may have been "
             "trained on them. Name another split with --evaluate."
         )
-    folder, manifest = config.folder, _manifest(config, learn, learner, base, settings, designer)
+    folder = config.folder
+    manifest = _manifest(config, learn, learner, base, settings, designer, wins)
     result = EvolveResult(
         env=base.env.name, agent=agent.name, learn=learn, designer=config.designer, out=str(folder)
     )
-    with (
-        COMPONENTS.using(mirrored),
-        RoundRunner.open(
-            folder,
-            EVOLUTION,
-            manifest,
-            placement=placement,
-            budget=config,
-            progress=config.progress,
-        ) as runner,
-    ):
+    how: dict[str, Any] = {"placement": placement, "budget": config, "progress": config.progress}
+    with RoundRunner.open(folder, EVOLUTION, manifest, **how) as runner:
         _RESULTS_FILE.check(folder / RESULTS)
         EVOLUTION_PAGE.check(folder / REPORT)
+        rounds = Rounds(runner, learner, rigger, config.episodes, restarts=_restarts(rigger, wins))
+        if config.start_from:
+            production = read_production(config, base, runner)
+            result = result.model_copy(update={"production": production})
+            rounds = _aimed_at(production, rounds)
+            if not production.layers:
+                caveats.append(f"{config.start_from} shows no fault that the env lacks.")
         try:
-            for finished in Rounds(runner, learner, rigger, config.episodes).up_to(config.rounds):
-                result = _written(_with_round(result, finished, runner, caveats))
+            with COMPONENTS.using(rounds.production.components() if rounds.production else []):
+                for finished in rounds.up_to(config.rounds):
+                    result = _written(_with_round(result, finished, runner, caveats))
         except Stopped as stop:
             result = _written(_with_stop(result, stop, runner))
     return result
+
+
+def _restarts(rigger: RoundRigger, demonstrations: Sequence[Win]) -> Restarts | None:
+    training, mixing = rigger.sets.training, rigger.settings.mix
+    if not (mixing.restarts and (demonstrations or rigger.diagnoses)):
+        return None
+    with training.stack.build() as env:
+        task_types = {task: env.task_type(task) for task in training.tasks}
+    return Restarts(training, task_types, demonstrations, rigger.diagnoses, mixing.mastered)
+
+
+def _aimed_at(production: Production, rounds: Rounds) -> Rounds:
+    """A control does not train on production's faults, but is evaluated under them all the same."""
+    rigger = replace(rounds.rigger, logged=production.findings)
+    if production.layers:
+        rigger = replace(rigger, sets=rigger.sets.also_under(production.around, MIRRORED))
+    is_trained_on = production.layers and rigger.diagnoses
+    return replace(rounds, rigger=rigger, production=production if is_trained_on else None)
 
 
 def _learner(
@@ -123,7 +154,10 @@ def _learner(
         models = config.model_settings, config.settings_for_embedding()
         return SkillLearner(agent, settings.skills, *models, config, config.seed), config
     manifest = config.folder / EVOLUTION.manifest
-    learner = WeightLearner(agent, config.recipe, recipe_settings, config.seed, manifest)
+    is_plain = config.designer == NO_DESIGNER and not config.demonstrations
+    learner = WeightLearner(
+        agent, config.recipe, recipe_settings, config.seed, manifest, replaces_groups=not is_plain
+    )
     if config.is_in_process and "concurrency" not in config.model_fields_set:
         return learner, Placement(concurrency=min(_REPLIES_AT_ONCE, learner.live_at_once))
     return learner, config
@@ -136,6 +170,7 @@ def _manifest(
     base: StackSpec,
     settings: RoundSettings,
     designer: ChatModel | None,
+    demonstrations: Sequence[Win],
 ) -> Manifest:
     rig = settings.rig.manifest(band=settings.rig.band or USUAL_BAND)
     in_the_base, in_the_learner = ["env", "split", "options"], ["agent", "recipe"]
@@ -145,10 +180,12 @@ def _manifest(
         learn=learn,
         designer={"name": config.designer, **(designer.behaviour() if designer else {})},
         rig=rig.values,
+        demonstrations=[f"{win.task}, {len(win.actions)} steps" for win in demonstrations],
         **learner.config(),
         **settings.model_dump(include={"survey", "mix", "evaluate"}),
     )
-    return Manifest(values, {**defaults, "rig": rig.defaults})
+    mix = Mixing(stacks=0).model_dump()
+    return Manifest(values, {**defaults, "rig": rig.defaults, "mix": mix, "demonstrations": []})
 
 
 def _untouched(config: EvolveConfig, max_steps: int | None) -> StackSpec:
@@ -174,7 +211,7 @@ def _with_round(
             "cost": total_cost(rounds),
             **({key: str(path) for key, path in learnt.items()} if finished.round else {}),
             "report": str(runner.folder / REPORT),
-            "caveats": [*caveats, *_caveats(rounds, result.designer)],
+            "caveats": [*caveats, *caveats_on(rounds, result.designer)],
         }
     )
 
@@ -183,26 +220,6 @@ def _with_stop(result: EvolveResult, stop: Stopped, runner: RoundRunner) -> Evol
     begun = runner.stages_within(runner.home(len(result.rounds)))
     cost = {**result.cost, UNFINISHED: cost_of(*begun)}
     return result.model_copy(update={"stopped": str(stop), "cost": cost})
-
-
-def _caveats(rounds: Sequence[Round], designer: str) -> list[str]:
-    caveats = []
-    bare = [str(each.round) for each in rounds[1:] if not each.on_rigged.groups]
-    if bare and designer != NO_DESIGNER:
-        rejected = sum((Counter(each.stacks.rejected) for each in rounds), Counter[str]())
-        why = "".join(f" (most often: {reason})" for reason, _ in rejected.most_common(1))
-        caveats.append(
-            f"No rigged task was trained on in round {', '.join(bare)}: no new stack passed{why}, "
-            "and no earlier one was left."
-        )
-    if errors := sum(cost.errors for cost in total_cost(rounds).values()):
-        caveats.append(f"{counted(errors, 'episode')} ended in an error. No rate counts them.")
-    if len(rounds) > 1 and designer != NO_DESIGNER:
-        caveats.append(
-            "The gains are from all the training. To see what rigging added, compare with a run "
-            "that has --designer none."
-        )
-    return caveats
 
 
 def _written(result: EvolveResult) -> EvolveResult:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from envharness.agents.card import FINAL
 from envharness.agents.spec import LOCAL, AgentKind, AgentSpec, local_spec
 from envharness.core.errors import InputError
-from envharness.core.records import Episode, Outcome, Usage
+from envharness.core.records import Action, Episode, Outcome, Usage
 from envharness.evolution.config import SkillLearning
 from envharness.evolution.mix import Mix
 from envharness.evolution.results import Cost
@@ -29,8 +29,10 @@ from envharness.training.mixture import Draw, draws_for
 from envharness.training.recipe import as_begun, recipe_for
 from envharness.workspace.bank import database, upkeep
 from envharness.workspace.bank.records import Retrieval
+from envharness.workspace.settings import WorkspaceSettings
 
 TRAINING, PRACTICE, SKILLS = "training", "practice", "skills.bank"
+_REPLACE_AFTER = "grpo.replace_after"
 Batches = list[list[Group]]
 
 
@@ -39,6 +41,7 @@ class Learner(Protocol):
     groups_per_batch: int
     max_steps: int | None
     inducer: ChatModel | None
+    workspace: WorkspaceSettings | None
 
     def config(self) -> dict[str, Any]:
         """What must be the same to resume."""
@@ -64,6 +67,8 @@ class WeightLearner:
         settings: Mapping[str, Any],
         seed: int,
         manifest: Path,
+        *,
+        replaces_groups: bool,
     ) -> None:
         if agent.kind is not AgentKind.LOCAL:
             raise InputError(f"Only an {LOCAL}PATH agent has weights to train. Use --learn skills.")
@@ -71,9 +76,14 @@ class WeightLearner:
         self._start, self._seed = agent, seed
         plan = recipe_for(agent.name, recipe, settings)
         plan, self._fixed = as_begun(plan, settings, "grpo", manifest, section="recipe")
-        self._recipe = plan
+        self._recipe, self._replace_after = plan, plan.grpo.replace_after
+        if replaces_groups and not plan.grpo.replace_after and _REPLACE_AFTER not in settings:
+            self._replace_after = max(2, plan.grpo.group // 2)
         self.group_size, self.groups_per_batch = plan.grpo.group, plan.grpo.tasks_per_update
         self.max_steps = plan.max_steps
+        self.workspace = (
+            WorkspaceSettings(**plan.workspace.data()) if plan.workspace.verbs else None
+        )
         self.live_at_once = plan.grpo.generation_batch
 
     def config(self) -> dict[str, Any]:
@@ -101,7 +111,8 @@ class WeightLearner:
 
         out, place = (runner.folder / TRAINING).resolve(), runner.home(round_) / FINAL
         # Each stack has the step limit already, and a Link's is that of its parts together.
-        recipe = self._recipe.model_copy(update={"max_steps": None})
+        grpo = self._recipe.grpo.model_copy(update={"replace_after": self._replace_after})
+        recipe = self._recipe.model_copy(update={"max_steps": None, "grpo": grpo})
 
         def work() -> Stage:
             unload()
@@ -120,10 +131,13 @@ class WeightLearner:
 
 def _groups_of(updates: Iterable[Update]) -> Iterator[Group]:
     for update in updates:
-        for (_, stack, task), ticks in itertools.groupby(
-            update.episodes, key=lambda tick: (tick.group, tick.stack, tick.task)
-        ):
-            yield Group(stack, task, [tick.success for tick in ticks])
+        for _, members in itertools.groupby(update.episodes, key=lambda tick: tick.group):
+            first, *_ = ticks = list(members)
+            outcomes = [tick.success for tick in ticks]
+            only_win = [Action(text=text) for tick in ticks for text in tick.only_win]
+            yield Group.on_lane(
+                first.stack, first.task, outcomes, seed=first.seed, only_win=only_win
+            )
 
 
 def _stage_of(updates: Sequence[Update]) -> Stage:
@@ -134,15 +148,15 @@ def _stage_of(updates: Sequence[Update]) -> Stage:
         output_tokens=sum(tick.tokens for tick in ticks),
     )
     seconds = sum(update.seconds for update in updates)
-    return Stage(
-        usage={Role.TRAINING: usage}, episodes=len(ticks) + errors, errors=errors, seconds=seconds
-    )
+    episodes = len(ticks) + errors + sum(update.guided for update in updates)
+    return Stage(usage={Role.TRAINING: usage}, episodes=episodes, errors=errors, seconds=seconds)
 
 
 class SkillLearner:
     """Plays the mix, and adds what those episodes teach to a copy of the last round's bank."""
 
     max_steps: int | None = None
+    workspace: WorkspaceSettings | None = None
 
     def __init__(
         self,
@@ -237,15 +251,22 @@ def _jobs(draws: Sequence[Draw], batch: int, agent: Shared[AgentSpec]) -> Iterat
 
 
 def _batches_of(episodes: Iterable[Episode]) -> Batches:
-    """An episode's id ends with the numbers of its batch, its group and itself."""
-    found: dict[int, dict[int, Group]] = {}
-    numbered = sorted(
-        ([*map(int, e.id.rpartition("#")[2].split("."))], e.stack, e.task, e.outcome)
-        for e in episodes
-    )
-    for (batch, number, _), stack, task, outcome in numbered:
+    found: dict[int, dict[int, list[Episode]]] = {}
+    for episode in sorted(episodes, key=_numbers_of):
+        batch, group, _ = _numbers_of(episode)
         groups = found.setdefault(batch, {})
-        if outcome is not Outcome.ERROR:
-            earlier = groups[number].outcomes if number in groups else []
-            groups[number] = Group(stack, task, [*earlier, outcome is Outcome.SUCCESS])
-    return [list(groups.values()) for groups in found.values()]
+        if episode.outcome is not Outcome.ERROR:
+            groups.setdefault(group, []).append(episode)
+    return [list(map(_group_of, groups.values())) for groups in found.values()]
+
+
+def _numbers_of(episode: Episode) -> list[int]:
+    """An episode's id ends with the numbers of its batch, its group and itself."""
+    return [*map(int, episode.id.rpartition("#")[2].split("."))]
+
+
+def _group_of(episodes: Sequence[Episode]) -> Group:
+    first, outcomes = episodes[0], [episode.outcome is Outcome.SUCCESS for episode in episodes]
+    turns = episodes[outcomes.index(True)].turns if sum(outcomes) == 1 else []
+    only_win = [turn.action for turn in turns]
+    return Group.on_lane(first.stack, first.task, outcomes, seed=first.seed or 0, only_win=only_win)

@@ -1,10 +1,19 @@
-"""What a round of `evolve` trains on: the original tasks and the stacks, as weighted lanes."""
+"""What a round of `evolve` trains on, as weighted lanes.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+Production's faults and the restarts get fixed shares. Original tasks and stacks get the rest.
+"""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from envharness.core.protocols import Component
 from envharness.evolution.config import Mixing
-from envharness.evolution.weights import ORIGINAL, Group, Weigher, component_of
+from envharness.evolution.dials import level_after, strength_at
+from envharness.evolution.production import PRODUCTION, Production
+from envharness.evolution.restarts import Restarts
+from envharness.evolution.spreading import Design
+from envharness.evolution.weights import ORIGINAL, Group, Weigher, component_of, lane_name
 from envharness.experiments.tasks import TaskSet
 from envharness.layers.spec import StackSpec
 from envharness.training.mixture import Lane
@@ -17,20 +26,90 @@ class Mix:
     mixing: Mixing
     group_size: int
     groups_per_batch: int
+    components: Mapping[str, Component] = field(default_factory=dict)
+    """Those whose dials may be turned."""
+    production: Production | None = None
+    restarts: Restarts | None = None
+    _turned: dict[tuple[str, int], tuple[int, StackSpec]] = field(default_factory=dict)
 
     def live(self, groups: Iterable[Group]) -> dict[str, float]:
-        return self._weigher().live(groups)
+        groups = list(groups)
+        return self._weigher().live(_at_their_levels(groups, self._as_dialled(groups)))
+
+    def levels(self, groups: Iterable[Group]) -> dict[str, int]:
+        """Where each dial stands: that of each component, and production's."""
+        by_dial = defaultdict(list)
+        for group in groups:
+            if group.stack in self.stacks:
+                by_dial[component_of(self.stacks[group.stack])].append(group)
+            elif group.stack == PRODUCTION:
+                by_dial[PRODUCTION].append(group)
+        dials = [name for name in by_dial if name in self.components or name == PRODUCTION]
+        return {name: level_after(by_dial[name]) for name in dials}
 
     def lanes(self, groups: Iterable[Group]) -> list[Lane]:
-        weights, base = self._weigher().with_original(list(groups)), self.original.stack
-        env = base.env.name
+        groups, base = list(groups), self.original.stack
+        lanes, env = self._rigged_and_original(groups), base.env.name
+        if self.restarts and (restarts := self.restarts.lanes(groups)):
+            lanes = _blended(restarts, self.mixing.restarts, lanes)
+        if self.production:
+            level = self.levels(groups).get(PRODUCTION, 0)
+            build = self.production.around(base, level).builder()
+            lane = Lane(lane_name(PRODUCTION, level), env, build, self.original.tasks, 1.0)
+            lanes = _blended([lane], self.mixing.production, lanes)
+        return lanes
+
+    def _rigged_and_original(self, groups: Sequence[Group]) -> list[Lane]:
+        base, dialled = self.original.stack, self._as_dialled(groups)
+        env, weights = (
+            base.env.name,
+            self._weigher().with_original(_at_their_levels(groups, dialled)),
+        )
         lanes = [Lane(ORIGINAL, env, base.builder(), self.original.tasks, weights.pop(ORIGINAL))]
         for name, weight in weights.items():
-            stack = self.stacks[name]
-            lanes.append(Lane(name, env, stack.builder(), [stack.task or ""], weight))
+            level, stack = dialled[name]
+            tasks = [stack.task or ""]
+            lanes.append(Lane(lane_name(name, level), env, stack.builder(), tasks, weight))
         return lanes
+
+    def _as_dialled(self, groups: Sequence[Group]) -> dict[str, tuple[int, StackSpec]]:
+        levels = self.levels(groups)
+        return {
+            name: self._turned_to(name, levels.get(component_of(stack), 0))
+            for name, stack in self.stacks.items()
+        }
+
+    def _turned_to(self, name: str, level: int) -> tuple[int, StackSpec]:
+        """The nearest level that changes the stack and passes the gates, with that stack."""
+        stack = self.stacks[name]
+        if not (level and isinstance(first := (stack.rigged or {}).get("strength"), int | float)):
+            return 0, stack
+        if (name, level) not in self._turned:
+            nearer_level, nearer = self._turned_to(name, level - (1 if level > 0 else -1))
+            component = self.components[component_of(stack)]
+            strength = strength_at(level, first, eases=component.eases)
+            proofs = [each.witness.actions for each in (nearer, stack) if each.witness]
+            design = Design("dial", None, component, strength)
+            turned = design.stack_for(self.original.stack, stack.task or "", proofs)
+            if isinstance(turned, StackSpec) and turned.layers != nearer.layers:
+                self._turned[name, level] = level, turned
+            else:
+                self._turned[name, level] = nearer_level, nearer
+        return self._turned[name, level]
 
     def _weigher(self) -> Weigher:
         kin = {name: component_of(stack) for name, stack in self.stacks.items()}
         sizes = self.group_size, self.groups_per_batch
         return Weigher(kin, *sizes, self.mixing.share, self.mixing.mastered)
+
+
+def _at_their_levels(
+    groups: Sequence[Group], dialled: Mapping[str, tuple[int, StackSpec]]
+) -> list[Group]:
+    """A stack whose dial has moved is judged afresh."""
+    return [g for g in groups if g.stack not in dialled or g.level == dialled[g.stack][0]]
+
+
+def _blended(first: Sequence[Lane], share: float, rest: Sequence[Lane]) -> list[Lane]:
+    lanes = [replace(lane, weight=lane.weight * (1 - share)) for lane in rest]
+    return lanes + [replace(lane, weight=lane.weight * share) for lane in first if share]

@@ -8,6 +8,7 @@ from envharness.core.masking.mask import masked
 from envharness.core.outputs import Output, opens_with
 from envharness.core.templates import render
 from envharness.core.text import printable
+from envharness.evolution.production_logs import DIAGNOSIS
 from envharness.evolution.results import LEARNING_STAGES, UNFINISHED, EvolveResult
 from envharness.experiments.statistics import Measure
 
@@ -30,6 +31,7 @@ def write_evolution(path: Path, result: EvolveResult) -> None:
         grid=[(_y(percent / 100), percent) for percent in range(0, 101, 25)],
         frame={"left": _LEFT, "right": _RIGHT, "bottom": _BOTTOM},
         points=_points,
+        diagnosis=DIAGNOSIS,
         budgeted=LEARNING_STAGES,
         unfinished=UNFINISHED,
         style=_STYLE.read_text(encoding="utf-8"),

@@ -13,6 +13,7 @@ from envharness.diagnosis.expertise import Expertise
 from envharness.diagnosis.failure_modes import FailureMode
 from envharness.diagnosis.ranking import GENERAL_MODES
 from envharness.evolution.audit import Audit, AuditVerdict
+from envharness.evolution.production import Production
 from envharness.experiments.statistics import Difference, Scores
 
 LEARNING_STAGES = ("survey", "rig", "learn")
@@ -55,7 +56,7 @@ class Stacks(Record):
 
 
 class Round(Record):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     round: int
     """0 is the policy as it was given."""
     spent: int = 0
@@ -70,6 +71,13 @@ class Round(Record):
     stacks: Stacks = Field(default_factory=Stacks)
     on_original: Draws = Field(default_factory=Draws)
     on_rigged: Draws = Field(default_factory=Draws)
+    on_production: Draws = Field(default_factory=Draws)
+    """Since version 2, like the next three."""
+    on_restarts: Draws = Field(default_factory=Draws)
+    dials: dict[str, int] = Field(default_factory=dict)
+    """The level of each that has moved. One level is 1.3 times the strength."""
+    restarts: list[tuple[int, int]] = Field(default_factory=list)
+    """For each win, how many of its last steps the policy plays by itself, and how many it has."""
     audit: Audit | None = None
     cost: dict[str, Cost]
     """By stage."""
@@ -77,6 +85,10 @@ class Round(Record):
     @property
     def judged(self) -> int:
         return sum(scores.successes + scores.failures for scores in self.scores.values())
+
+    @property
+    def groups_beyond_original(self) -> int:
+        return self.on_rigged.groups + self.on_production.groups + self.on_restarts.groups
 
     @property
     def is_flagged(self) -> bool:
@@ -101,6 +113,8 @@ class EvolveResult(Record):
     learn: str
     """`weights` or `skills`."""
     designer: str
+    production: Production | None = None
+    """What the logs of `--from` show."""
     rounds: list[Round] = Field(default_factory=list)
     modes: list[ModeTrend] = Field(default_factory=list)
     flagged: list[int] = Field(default_factory=list)

@@ -34,7 +34,7 @@ from envharness.layers.stack import read_stack, write_stack
 from envharness.models.settings import ModelSettings
 from envharness.rigger.config import RigSettings
 from envharness.rigger.evidence import Evidence
-from envharness.rigger.records import Proposal, task_results
+from envharness.rigger.records import Proposal, stored_profile, task_results
 from envharness.rigger.rig import rig
 from envharness.rollouts.stages import Role, Stage
 from envharness.rollouts.store import read_run
@@ -54,6 +54,8 @@ class RoundRigger:
     designer: str
     designer_settings: ModelSettings | None
     seed: int
+    logged: Sequence[Finding] = ()
+    """The causes that production's logs show."""
 
     @property
     def diagnoses(self) -> bool:
@@ -88,13 +90,16 @@ class RoundRigger:
             cost[SURVEY] = self._survey(runner, round_, agent)
             env = self.sets.training.stack.env.name
             evidence = Evidence.of_baseline(read_run(home / SURVEY), env)
-            surveyed, targets = _groups_of(evidence), evidence.targets
+            surveyed = _groups_of(evidence)
+            targets = list({each.mode: each for each in [*self.logged, *evidence.targets]}.values())
             wins = _wins_of(evidence)
+            profile = None
             if self.settings.rig.tasks:
                 cost[RIG] = self._rig(runner, round_, agent, surveyed)
                 accepted = [pair for pair in _accepted_in(home / RIG) if self._allows(pair[1])]
+                profile = stored_profile(home / RIG)
             proposals = [proposal for proposal, _ in accepted]
-            designs = diagnosed_designs(proposals, targets, self.components())
+            designs = diagnosed_designs(proposals, targets, self.components(), profile)
             candidates = aimed(designs, tasks, [*history, *surveyed], rng)
         else:
             candidates = at_random(self.components(), tasks, rng)
@@ -178,8 +183,8 @@ def _accepted_in(folder: Path) -> Iterator[tuple[Proposal, StackSpec]]:
     for result in sorted(task_results(folder).values(), key=lambda result: result.task):
         if result.accepted:
             proposal, stack = result.attempts[-1].proposal, read_stack(folder / str(result.stack))
-            record = (stack.rigged or {}) | {"component": proposal.component}
-            yield proposal, stack.model_copy(update={"rigged": record})
+            dial = {"component": proposal.component, "strength": proposal.strength}
+            yield proposal, stack.model_copy(update={"rigged": (stack.rigged or {}) | dial})
 
 
 def _wins_of(evidence: Evidence) -> dict[str, Plays]:

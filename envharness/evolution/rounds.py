@@ -10,6 +10,8 @@ from envharness.core.files import read_text, write_text
 from envharness.evolution.learners import Learner
 from envharness.evolution.measuring import AUDIT, EVALUATE, audit, evaluate
 from envharness.evolution.mix import Mix
+from envharness.evolution.production import PRODUCTION, Production
+from envharness.evolution.restarts import Restarts, is_restart
 from envharness.evolution.results import LEARNING_STAGES, Draws, Round
 from envharness.evolution.rigging import RoundRigger, stacks_in
 from envharness.evolution.runner import RoundRunner
@@ -27,6 +29,9 @@ class Rounds:
     rigger: RoundRigger
     episodes: int
     """A round's budget."""
+    production: Production | None = None
+    """If its faults are to be trained on."""
+    restarts: Restarts | None = None
 
     def up_to(self, count: int) -> Iterator[Round]:
         """From round 0. Those that were finished before are read, even past `count`."""
@@ -60,15 +65,25 @@ class Rounds:
         added, cost = self.rigger.add_stacks(runner, number, explorer, stacks, history)
 
         stacks |= stacks_in(runner.home(number))
-        sizes = learner.group_size, learner.groups_per_batch
-        mix = Mix(self.rigger.sets.training, stacks, settings.mix, *sizes)
+        components = {component.name: component for component in self.rigger.components()}
+        mix = Mix(
+            self.rigger.sets.training,
+            stacks,
+            settings.mix,
+            learner.group_size,
+            learner.groups_per_batch,
+            components,
+            self.production,
+            self.restarts,
+        )
+        batch = learner.group_size * learner.groups_per_batch
         # What an earlier round could not fill with a whole batch is spent now.
         left = number * self.episodes - last.spent - sum(c.episodes for c in cost.values())
-        batches = range(last.batches, last.batches + max(1, left // (sizes[0] * sizes[1])))
+        batches = range(last.batches, last.batches + max(1, left // batch))
         cost["learn"] = learner.learn(runner, number, batches, mix)
         groups = _flat(learner.batches(runner, number)[batches.start : batches.stop])
-        live = len(mix.live([*history, *groups]))
-        retired = len(mix.live(history)) - live
+        live = mix.live(so_far := [*history, *groups])
+        retired = len(mix.live(history).keys() - live.keys())
 
         agent = learner.agent(runner, number, explores=False)
         measured, cost[EVALUATE] = evaluate(runner, number, agent, self.rigger.sets)
@@ -80,9 +95,13 @@ class Rounds:
             spent=last.spent + sum(cost[s].episodes for s in LEARNING_STAGES if s in cost),
             batches=batches.stop,
             **measured,
-            stacks=added.model_copy(update={"live": live, "retired": retired}),
+            stacks=added.model_copy(update={"live": len(live), "retired": retired}),
             on_original=_draws([group for group in groups if group.stack == ORIGINAL]),
-            on_rigged=_draws([group for group in groups if group.stack != ORIGINAL]),
+            on_rigged=_draws([group for group in groups if group.stack in stacks]),
+            on_production=_draws([group for group in groups if group.stack == PRODUCTION]),
+            on_restarts=_draws([group for group in groups if is_restart(group)]),
+            dials={name: level for name, level in mix.levels(so_far).items() if level},
+            restarts=self.restarts.progress(so_far) if self.restarts else [],
             audit=audited,
             cost=cost,
         )

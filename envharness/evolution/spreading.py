@@ -16,8 +16,8 @@ from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.rigger.designs import FIRST_STRENGTH
 from envharness.rigger.gates.check import run_gates_on_design
 from envharness.rigger.gates.problems import Gate, LayersBreakTheEnv
-from envharness.rigger.mirror.components import AS_IN_PRODUCTION, is_mirrored
-from envharness.rigger.records import Proposal, Reason
+from envharness.rigger.mirror.components import is_mirrored
+from envharness.rigger.records import Profile, Proposal, Reason
 
 _TRIES_FOR_A_STACK = 4
 _WEAKEST = 0.1
@@ -62,27 +62,33 @@ class Design:
 
 
 def diagnosed_designs(
-    accepted: Sequence[Proposal], targets: Sequence[Finding], components: Sequence[Component]
+    accepted: Sequence[Proposal],
+    targets: Sequence[Finding],
+    components: Sequence[Component],
+    profile: Profile | None = None,
 ) -> list[Design]:
-    """What the rig accepted; and for a mode that it did not reach, the components made for it.
+    """What the rig accepted, and what broke the agent in its probes.
 
-    Production's faults are always among them, at production's rates.
+    A mode that neither reached gets the components made for it.
     """
     by_name = {component.name: component for component in components}
     designs = [
         Design("rig", p.mode, by_name.get(p.component or ""), p.strength or 1.0, p.layers)
         for p in accepted
     ]
-    reached = {design.mode for design in designs if not _eases(design)}
+    used = {proposal.component for proposal in accepted}
     designs += [
-        Design("mirror", None, component, AS_IN_PRODUCTION)
-        for component in list(filter(is_mirrored, components))[:1]
+        Design("profile", probe.mode, by_name[probe.component], probe.strength or 1.0)
+        for probe in (profile.probes if profile else ())
+        if probe.breaks and not probe.only_cuts_short and probe.component in by_name.keys() - used
     ]
+    reached = {design.mode for design in designs if not _eases(design)}
     return designs + [
         Design("diagnosis", finding.mode, component, FIRST_STRENGTH)
         for finding in targets
         for component in components
-        if finding.mode in component.modes and finding.mode not in reached and not component.eases
+        if finding.mode in component.modes and finding.mode not in reached
+        if not (component.eases or is_mirrored(component))  # Production has a lane of its own.
     ]
 
 

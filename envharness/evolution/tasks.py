@@ -1,7 +1,7 @@
 """The tasks that `evolve` trains on, and those that it evaluates on. No task does both."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from envharness.core.errors import InputError
 from envharness.evolution.config import Evaluating
@@ -31,6 +31,14 @@ class TaskSets:
             if part.env.name == own.name and not barred.isdisjoint(reachable(part)):
                 return True
         return False
+
+    def also_under(self, change: Callable[[StackSpec], StackSpec], label: str) -> "TaskSets":
+        """Each evaluation is made a second time, on its stack as changed."""
+        evaluations, rollouts = dict(self.evaluations), dict(self.rollouts)
+        for name, chosen in self.evaluations.items():
+            evaluations[f"{name}, {label}"] = TaskSet(change(chosen.stack), chosen.tasks)
+            rollouts[f"{name}, {label}"] = self.rollouts[name]
+        return replace(self, evaluations=evaluations, rollouts=rollouts)
 
     def _evaluated(self) -> frozenset[str]:
         return frozenset(task for chosen in self.evaluations.values() for task in chosen.tasks)

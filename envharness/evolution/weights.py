@@ -4,8 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from envharness.core.records import Action
 from envharness.layers.spec import StackSpec
 
 ORIGINAL = ""
@@ -15,6 +16,7 @@ _LEAST_TO_RETIRE = 8
 _KIN_COUNT_AS = 4
 """The record of a stack's component weighs as much as this many of its own episodes."""
 _RECENT_GROUPS = 32
+_AT_LEVEL = " at level "
 
 
 class Group(NamedTuple):
@@ -23,10 +25,24 @@ class Group(NamedTuple):
     stack: str
     task: str
     outcomes: Sequence[bool]
+    level: int = 0
+    """Where the stack's dial stood."""
+    seed: int = 0
+    only_win: Sequence[Action] = ()
+    """The actions of its win, if it has just one."""
+
+    @staticmethod
+    def on_lane(lane: str, task: str, outcomes: Sequence[bool], **rest: Any) -> "Group":
+        stack, _, level = lane.partition(_AT_LEVEL)
+        return Group(stack, task, outcomes, int(level or 0), **rest)
 
     @property
     def is_mixed(self) -> bool:
         return len(set(self.outcomes)) > 1
+
+
+def lane_name(stack: str, level: int) -> str:
+    return f"{stack}{_AT_LEVEL}{level}" if level else stack
 
 
 def chance_of_mixed(outcomes: Sequence[bool], size: int) -> float:

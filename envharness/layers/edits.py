@@ -9,8 +9,9 @@ from envharness.core.records import Observation, Record, constructor_of
 Fields = dict[str, Any]
 R = TypeVar("R", bound=Record)
 
-_NOT_FOR_HOOKS = {"workspace", "on_message"}
-"""Diagnosis passes over a Workspace's steps, and only the env knows what a message will do."""
+_NOT_FOR_HOOKS = {"workspace", "on_message", "history"}
+"""Diagnosis passes over a Workspace's steps, only the env knows what a message will do, and only a
+Setup knows what it has done."""
 
 
 def assembled(kind: type[R], fields: Fields) -> R:

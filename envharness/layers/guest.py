@@ -90,7 +90,7 @@ class Session:
 
     def __init__(self, cell: Cell | None) -> None:
         self._cell = cell
-        self._seen: Fields = dict.fromkeys(Observation.model_fields)
+        self._seen: Fields = dict.fromkeys(Observation.model_fields) | {"history": []}
         self._state_json = b"{}"
         self._memory_mb = 0
         # Given back when memory runs out, so that there is room to say so.

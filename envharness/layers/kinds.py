@@ -132,23 +132,26 @@ class SetupSpec(LayerSettings):
     advice_if_idle = "Remove it, or use actions that change the env."
 
     actions: list[WrittenAction]
+    visible: bool = False
 
     @classmethod
     def read(cls, kind: str, written: Any) -> Self:
-        return super().read(kind, {"actions": written})
+        has_settings = isinstance(written, dict) and "actions" in written
+        return super().read(kind, written if has_settings else {"actions": written})
 
     @classmethod
     def of_layer(cls, layer: Setup, describe: Describe) -> Self:
-        return cls(actions=layer.actions)
+        return cls(actions=layer.actions, visible=layer.visible)
 
     def written(self, **dump_options: Any) -> Any:
-        return super().written(**dump_options)["actions"]
+        whole = super().written(**dump_options)
+        return whole if self.visible else whole["actions"]
 
     def wrap(self, env: Env) -> Env:
-        return Setup(env, self.actions)
+        return Setup(env, self.actions, self.visible)
 
     def summary(self) -> str:
-        return f"setup({len(self.actions)} actions)"
+        return f"setup({len(self.actions)}{' visible' * self.visible} actions)"
 
     def listing(self) -> str:
         return "\n".join(action.text for action in self.actions)

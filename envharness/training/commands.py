@@ -238,7 +238,7 @@ def train_grpo(config: GrpoConfig) -> GrpoResult:
     return GrpoResult(
         model=str(out / FINAL),
         updates=training.finished,
-        episodes=sum(len(update.episodes) for update in updates) + errors,
+        episodes=sum(len(update.episodes) + update.guided for update in updates) + errors,
         errors=errors,
         first=means([tick for update in updates[:few] for tick in update.episodes]),
         last=means([tick for update in updates[-few:] for tick in update.episodes]),

@@ -21,16 +21,19 @@ from envharness.models.local.loading import load_for_training, load_tokenizer, u
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
+from envharness.training.groups import play_groups
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
-from envharness.training.mixture import Lane, draws_for
+from envharness.training.mixture import Draw, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
+from envharness.training.pricing import PRICE
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
+from envharness.workspace.views import answered_verb
 
 if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
@@ -97,7 +100,7 @@ class GrpoRun:
                 log = stack.enter_context(contextlib.closing(MetricsLog(self._out, self.finished)))
             progress("GRPO updates", self.finished, until)
             while self.finished < until:
-                updates.append(update := self._update(lanes(updates)))
+                updates.append(update := self._update(lanes(updates), updates))
                 self.finished += 1
                 if log:
                     log.add(update)
@@ -105,9 +108,9 @@ class GrpoRun:
                     self._save()
                 progress("GRPO updates", self.finished, until)
 
-    def _update(self, lanes: Sequence[Lane]) -> Update:
+    def _update(self, lanes: Sequence[Lane], earlier: Sequence[Update]) -> Update:
         settings, started = self._recipe.grpo, time.perf_counter()
-        rollouts = self._roll_out(lanes)
+        rollouts, replaced = play_groups(lanes, settings, self._seed, self.finished, self._roll_out)
         rewards = [settings.reward.of(r.episode, r.max_steps, self.finished) for r in rollouts]
         errors = Counter(r.episode.error.message for r in rollouts if r.episode.error)
         if errors.total() == len(rollouts):
@@ -115,48 +118,51 @@ class GrpoRun:
                 f"Every episode of update {self.finished + 1} was an error "
                 f"({errors.most_common(1)[0][0]}). Mend that, and repeat the command to resume."
             )
-        learning = self._trainer.learn(self._weighed(rollouts, rewards))
+        judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
+        price = settings.thrift.price_after(earlier) if settings.thrift else 0.0
+        kept = [(r, paid) for r, paid in judged if r.group not in replaced]
+        learning = self._trainer.learn(self._weighed(kept, price))
         usage = self._keep_experience(rollouts)
+        sampled = [(r, paid) for r, paid in judged if not r.is_guided]
+        wins = Counter(r.group for r, _ in sampled if _has_won(r))
         return Update(
             update=self.finished + 1,
             episodes=[
-                Tick.of(rollout.group, rollout.episode, reward)
-                for rollout, reward in zip(rollouts, rewards, strict=True)
-                if reward is not None
+                Tick.of(r.group, r.episode, paid, is_only_win=_has_won(r) and wins[r.group] == 1)
+                for r, paid in sampled
             ],
+            guided=len(judged) - len(sampled),
             errors=errors,
-            learning=learning,
+            learning=learning | ({PRICE: price} if settings.thrift else {}),
             usage=usage,
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
 
-    def _weighed(
-        self, rollouts: Sequence[Rollout], rewards: Sequence[float | None]
-    ) -> list[list[Row]]:
-        """The rows of each episode that is to be learnt from, with its advantage."""
+    def _weighed(self, rewarded: Sequence[tuple[Rollout, float]], price: float) -> list[list[Row]]:
+        """The rows of each episode that is to be learnt from, with its advantage and its costs."""
         members = [
             GroupMember(
                 group=rollout.group,
                 reward=reward,
-                won=rollout.episode.outcome is Outcome.SUCCESS,
+                won=_has_won(rollout),
                 tokens=sum(len(row.targets) for row in rollout.rows),
             )
-            for rollout, reward in zip(rollouts, rewards, strict=True)
+            for rollout, reward in rewarded
         ]
         gains = token_advantages(members, self._recipe.grpo)
         return [
-            [replace(row, advantage=gain) for row in rollout.rows]
-            for rollout, gain in zip(rollouts, gains, strict=True)
+            [
+                replace(row, advantage=gain, costs=_costs(row, rollout, price))
+                for row in rollout.rows
+            ]
+            for (rollout, _), gain in zip(rewarded, gains, strict=True)
             if gain is not None
         ]
 
-    def _roll_out(self, lanes: Sequence[Lane]) -> list[Rollout]:
+    def _roll_out(self, draws: Sequence[Draw]) -> list[Rollout]:
         """Each process plays a share, and gets them all."""
-        settings, accelerator = self._recipe.grpo, self._accelerator
-        draws = draws_for(
-            lanes, settings.tasks_per_update, settings.group, self._seed, self.finished
-        )
+        accelerator = self._accelerator
         mine = range(accelerator.process_index, len(draws), accelerator.num_processes)
         played = self._play([draws[number] for number in mine])
         numbered = dict(gather_object(list(zip(mine, played, strict=True))))
@@ -181,3 +187,14 @@ class GrpoRun:
         else:
             self._trainer.save(None)
         self._accelerator.wait_for_everyone()
+
+
+def _has_won(rollout: Rollout) -> bool:
+    return rollout.episode.outcome is Outcome.SUCCESS
+
+
+def _costs(row: Row, rollout: Rollout, price: float) -> dict[int, float]:
+    """The price, on the token that chose each meta-action."""
+    turns = enumerate(rollout.episode.turns if price else ())
+    asked = [number for number, turn in turns if answered_verb(turn.observation)]
+    return {row.choices[number]: price for number in asked if number in row.choices}

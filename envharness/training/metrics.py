@@ -34,9 +34,13 @@ class Tick(Record):
     """Those that the policy wrote."""
     prompt_tokens: int = 0
     reward: float
+    seed: int = 0
+    """The env's. Since version 3, like the next."""
+    only_win: list[str] = Field(default_factory=list)
+    """Its actions, if no other episode of its group won."""
 
     @staticmethod
-    def of(group: int, episode: Episode, reward: float) -> "Tick":
+    def of(group: int, episode: Episode, reward: float, *, is_only_win: bool = False) -> "Tick":
         calls = meta_actions(episode)
         return Tick(
             group=group,
@@ -50,6 +54,8 @@ class Tick(Record):
             tokens=episode.usage.output_tokens,
             prompt_tokens=episode.usage.input_tokens,
             reward=round(reward, 4),
+            seed=episode.seed or 0,
+            only_win=[turn.action.text for turn in episode.turns] if is_only_win else [],
         )
 
     @property
@@ -58,10 +64,12 @@ class Tick(Record):
 
 
 class Update(Record):
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     update: int
     """From 1. Its episodes were played before it changed the weights."""
     episodes: list[Tick]
+    guided: int = 0
+    """Further episodes that followed a known win. No rate counts them."""
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)

@@ -10,6 +10,7 @@ from typing import Any
 from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env
 from envharness.core.errors import InputError
+from envharness.core.records import Action
 from envharness.core.seeds import derive_seed
 from envharness.rollouts.lineups import line_up, stacks_to_play
 
@@ -26,6 +27,10 @@ class Lane:
     build: Callable[[], Env]
     tasks: Sequence[str]
     weight: float
+    seed: int | None = None
+    """The env's seed, if the stack holds for only one."""
+    guide: tuple[Action, ...] = ()
+    """Actions that win. The first episode of each group plays these, for the policy to learn."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +110,14 @@ def split_caveats(trained_on: Sequence[object]) -> list[str]:
 
 @dataclass(frozen=True)
 class Draw:
-    """An episode to play. Those of one group differ only in `agent_seed`."""
+    """An episode to play. Those of one group share their task and its seed."""
 
     group: int
     lane: Lane
     task: str
     seed: int
     agent_seed: int
+    is_guided: bool = False
 
 
 def draws_for(lanes: Sequence[Lane], groups: int, size: int, seed: int, update: int) -> list[Draw]:
@@ -119,5 +125,8 @@ def draws_for(lanes: Sequence[Lane], groups: int, size: int, seed: int, update: 
     rng, draws = random.Random(derive_seed("update", seed, update)), []
     for group, lane in enumerate(rng.choices(lanes, [lane.weight for lane in lanes], k=groups)):
         task, env_seed = rng.choice(lane.tasks), rng.getrandbits(31)
-        draws += [Draw(group, lane, task, env_seed, rng.getrandbits(62)) for _ in range(size)]
+        env_seed = env_seed if lane.seed is None else lane.seed
+        for member in range(size):
+            is_guided = bool(lane.guide) and member == 0
+            draws.append(Draw(group, lane, task, env_seed, rng.getrandbits(62), is_guided))
     return draws

@@ -116,10 +116,13 @@ class PolicyTrainer:
         settings, device = self._settings, self._accelerator.device
         sampled = torch.tensor([p for row in rows for p in row.logprobs], device=device)
         advantage = torch.tensor(
-            [row.advantage for row in rows for _ in row.targets], device=device
+            [row.advantage - row.costs.get(at, 0.0) for row in rows for at in row.targets],
+            device=device,
         )
-        reference = self._reference_logprobs(rows) if settings.kl else sampled
+        reference = self._reference_logprobs(rows) if settings.kl else None
         logprobs, distributions = target_logprobs(self.model, rows, settings.temperature, device)
+        sampled = sampled.where(~sampled.isnan(), logprobs.detach())  # A guide's were not sampled.
+        reference = sampled if reference is None else reference
         with torch.set_grad_enabled(settings.entropy > 0):
             entropy = -(distributions.exp() * distributions.clamp(min=-1e4)).sum(-1)
         return token_losses(logprobs, sampled, reference, advantage, entropy, settings)

@@ -13,6 +13,7 @@ from envharness.core.documents import read_versioned, validated, with_dotted, wr
 from envharness.core.errors import InputError, unknown
 from envharness.core.records import Record
 from envharness.training import first_version
+from envharness.training.pricing import Thrift
 from envharness.training.reward import Reward, Weight
 from envharness.workspace.settings import Mode, WorkspaceSpec, WrittenWorkspace
 
@@ -72,6 +73,8 @@ class Grpo(Optimising):
     updates: Count = 150
     tasks_per_update: Count = 16
     group: int = Field(default=8, ge=2, le=4096)
+    replace_after: int = Field(default=0, ge=0, le=4096)
+    """Give up a group if this many of its episodes are all won or all lost. 0: never."""
     temperature: Positive = 1.0
     generation_batch: Count = 128
     minibatches: Count = 4
@@ -92,6 +95,13 @@ class Grpo(Optimising):
     shard: bool = False
     """Spread full weights over the processes. An FSDP config for `accelerate` implies it."""
     reward: Reward = Field(default_factory=Reward)
+    thrift: Thrift | None = None
+
+    @model_validator(mode="after")
+    def _can_see_a_mix(self) -> Self:
+        if self.replace_after == 1:
+            raise ValueError("replace_after must be 0, or at least 2: one episode is never mixed")
+        return self
 
 
 class TrainingRecipe(Record):
@@ -183,6 +193,7 @@ def as_begun(
         recipe = recipe.overridden({k: v for k, v in stored.items() if k not in (settings or {})})
     free: dict[str, Any] = {"sft": True, "grpo": True, "teacher": True}
     free[stage] = {"updates", "save_every"}
+    free[stage] |= {"replace_after"} if recipe.grpo.thrift else {"replace_after", "thrift"}
     fixed = recipe.model_dump(exclude=free | ({"prompt": {"keep_replies"}} if stored else {}))
     fixed["weights"] = recipe.model and fingerprint(recipe.model)
     return recipe, fixed if stored else fixed | {first_version.VERSION_KEY: RECIPE_VERSION}

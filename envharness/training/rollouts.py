@@ -10,7 +10,7 @@ from envharness.agents.card import Card
 from envharness.agents.local import Speaker
 from envharness.core.env import Env
 from envharness.core.errors import ContextFull, InputError
-from envharness.core.records import Ending, Episode, Outcome, Reply
+from envharness.core.records import Action, Ending, Episode, Outcome, Reply
 from envharness.models.local.sampling import Request, Sample, Sampler
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.rollouts.loop import episode_loop, fault_of
@@ -32,6 +32,8 @@ class Rollout:
     trace: Trace | None = None
     env_seconds: float = 0.0
     """In building, stepping and closing the stack, with its workspace."""
+    is_guided: bool = False
+    """Whether its actions were its lane's guide, and so say nothing of the policy."""
 
 
 class LiveEpisode:
@@ -60,6 +62,13 @@ class LiveEpisode:
             return
         self._loop = episode_loop(self._env, draw.task, draw.seed)
         self._advance(None, started)
+        if draw.is_guided:
+            self._follow(draw.lane.guide)
+
+    def _follow(self, guide: Sequence[Action]) -> None:
+        for action in guide:
+            if not self.rollout:
+                self.answer(self.speaker.sample_of(action, self.request))
 
     def answer(self, sample: Sample) -> None:
         self._samples.append(sample)
@@ -99,7 +108,7 @@ class LiveEpisode:
         labels = {"env": draw.lane.env, "stack": draw.lane.name, "agent_seed": draw.agent_seed}
         rows = [] if episode.error else rows_of(self._samples)
         episode = episode.model_copy(update=labels)
-        self.rollout = Rollout(draw.group, episode, rows, max_steps, trace, seconds)
+        self.rollout = Rollout(draw.group, episode, rows, max_steps, trace, seconds, draw.is_guided)
 
     def close(self) -> None:
         env, self._env = self._env, None
@@ -129,7 +138,7 @@ class Policy:
                 while len(live) < self.batch and (draw := next(waiting, None)):
                     play = LiveEpisode(draw, self.card, self.tokenizer, self.max_steps)
                     plays.append(play)
-                    if not play.rollout:  # Its reset may have failed.
+                    if not play.rollout:  # Its reset may have failed, or its guide have won.
                         live.append(play)
                 if not live:
                     return [play.rollout for play in plays if play.rollout]

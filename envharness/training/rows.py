@@ -16,18 +16,23 @@ class Row:
     logprobs: list[float] = field(default_factory=list)
     allowed: list[Allowed] = field(default_factory=list)
     advantage: float = 0.0
+    choices: dict[int, int] = field(default_factory=dict)
+    """For each turn, the position of its first token that carries loss."""
+    costs: dict[int, float] = field(default_factory=dict)
+    """By position, what is taken from that token's advantage."""
 
 
 def rows_of(samples: Iterable[Sample]) -> list[Row]:
     """Exactly the tokens that were sampled. One that the mask forced has nothing to teach."""
     rows: list[Row] = []
-    for sample in samples:
+    for turn, sample in enumerate(samples):
         row = _row_for(sample.prompt, sample.tokens, rows)
         for offset, (logprob, allowed) in enumerate(
             zip(sample.logprobs, sample.allowed, strict=True)
         ):
             if allowed is None or len(allowed) > 1:
                 row.targets.append(len(sample.prompt) + offset)
+                row.choices.setdefault(turn, row.targets[-1])
                 row.logprobs.append(logprob)
                 row.allowed.append(allowed)
     return [row for row in rows if row.targets]

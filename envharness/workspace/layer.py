@@ -7,8 +7,9 @@ from envharness.core.belief import BeliefParser
 from envharness.core.documents import validated
 from envharness.core.env import FREE_STEP, LAYER_USAGE, Env, Layer, is_free, verified_score, walk
 from envharness.core.errors import InputError
+from envharness.core.history import unfolded, with_history
 from envharness.core.masking.mask import masked
-from envharness.core.records import Action, Intervention, Observation, Step, Usage
+from envharness.core.records import Action, Intervention, Observation, PastStep, Step, Usage
 from envharness.core.text import shortened
 from envharness.models.chat import ChatModel
 from envharness.workspace import views
@@ -70,6 +71,24 @@ class Workspace(Layer):
         return self._begin_task(opening)
 
     def _begin_task(self, opening: Observation) -> Observation:
+        """It goes through the steps of a visible Setup as if the agent had taken them."""
+        steps, latest = unfolded(opening)
+        views_after = [*(step.seen for step in steps), latest]
+        shown, history = self._open(views_after.pop(0)), []
+        for step, after in zip(steps, views_after, strict=True):
+            call = self._call_in(step.action) if step.awaits_workspace else None
+            if step.awaits_workspace and not call:
+                continue
+            history.append(PastStep(seen=shown, action=step.action, refused=step.refused))
+            if call:
+                shown = self._show(answer=(call.verb, self._problem(call) or self._carry_out(call)))
+            else:
+                self._actions += [] if step.refused else [step.action]
+                shown = self._follow(step.action, after, refused=step.refused)
+        self._shown = with_history(shown, history)
+        return self._shown
+
+    def _open(self, opening: Observation) -> Observation:
         self._part, self._own = self.unwrapped, opening
         self._parsers.append(parser := parser_for(self))
         self._tracker = ModelTracker(self._extractor) if self._extractor else parser
@@ -83,7 +102,7 @@ class Workspace(Layer):
         if self._shown is None:
             return self.inner.step(action)
         action = Action.of(action)
-        call = read_call(action, self._own) if self.settings.mode is Mode.INLINE else None
+        call = self._call_in(action)
         step = self._answer(call) if call else self._act(action)
         self._spent += not is_free(step)
         if step.terminated or step.truncated or self._spent >= self.max_steps:
@@ -92,14 +111,14 @@ class Workspace(Layer):
             return step
         return step.model_copy(update={"info": {**step.info, LAYER_USAGE: paid}})
 
+    def _call_in(self, action: Action) -> Call | None:
+        return read_call(action, self._own) if self.settings.mode is Mode.INLINE else None
+
     def _act(self, action: Action) -> Step:
         step = self.inner.step(action)
         self._actions += [] if step.refused else [action]
         if self.unwrapped is self._part:
-            self._own = step.observation
-            self._see(action, step.observation)
-            self._plan.review(None if step.refused else action)
-            shown = self._show()
+            shown = self._follow(action, step.observation, refused=step.refused)
         else:  # A Link below has handed over to its next task.
             shown = self._begin_task(step.observation)
         change = step.intervention
@@ -107,16 +126,24 @@ class Workspace(Layer):
             change = Intervention(executed=action, observation=step.observation)
         return step.model_copy(update={"observation": shown, "intervention": change})
 
+    def _follow(self, action: Action, reply: Observation, *, refused: bool) -> Observation:
+        self._own = reply
+        self._see(action, reply)
+        self._plan.review(None if refused else action)
+        return self._show()
+
     def _see(self, action: Action | None, observation: Observation) -> None:
         self._parsers[-1].update(action, observation)
         if self._extractor:
             self._tracker.update(action, observation)
 
-    def _answer(self, call: Call) -> Step:
+    def _problem(self, call: Call) -> str:
         if call.verb not in self._verbs:
-            problem = f"{VERBS[call.verb].part} is switched off, so there is no {call.verb}."
-        else:
-            problem = call.misuse and f"{call.misuse} Write: {usage(call.verb)}"
+            return f"{VERBS[call.verb].part} is switched off, so there is no {call.verb}."
+        return call.misuse and f"{call.misuse} Write: {usage(call.verb)}"
+
+    def _answer(self, call: Call) -> Step:
+        problem = self._problem(call)
         costs_nothing = not self.settings.charge and self._free < self.max_steps
         self._free += costs_nothing
         return Step(

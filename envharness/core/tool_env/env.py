@@ -166,8 +166,8 @@ class ToolEnv(Env):
         if isinstance(started, str):
             self.__episode = _Episode(task, started, None, started, "env")
         elif isinstance(started, User):
-            opening = started.opening()
-            self.__episode = _Episode(task, opening, started, opening, "user")
+            greeting = started.opening()
+            self.__episode = _Episode(task, greeting, started, greeting, "user")
         else:
             raise InputError(
                 f"{type(self).__name__}.start returned {started!r:.60}. It must return the task's "

@@ -12,7 +12,7 @@ from envharness.core.protocols import Component
 from envharness.core.records import Episode
 from envharness.core.text import shortened
 from envharness.dumps.config import LogOptions
-from envharness.layers.spec import StackSpec
+from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.layers.stack import read_stacks
 from envharness.rigger.mirror.fitting import fit
 from envharness.rigger.mirror.logs import sample_of
@@ -56,11 +56,25 @@ def mirrored_components(episodes: Iterable[Episode], base: StackSpec) -> list[Co
 
 def saved_components(path: Path) -> list[Component]:
     """The same from a mirror's folder or stack file, as edited, but without a model's Rules."""
-    for stack in read_stacks(path).values():
-        for layer in stack.layers:
-            if layer.rules and layer.rules.use == NAME:
-                return components_of(validated(MirrorParams, layer.rules.params, str(path)))
-    return []
+    layers = [layer for stack in read_stacks(path).values() for layer in stack.layers]
+    return components_in(layers, str(path))
+
+
+def components_in(layers: Iterable[LayerSpec], origin: str = NAME) -> list[Component]:
+    params = next(filter(None, (_params_of(layer, origin) for layer in layers)), None)
+    return components_of(params) if params else []
+
+
+def at_strength(layer: LayerSpec, strength: float) -> LayerSpec:
+    """Only the mirrored faults have a dial. Any other layer stays as it is."""
+    params = _params_of(layer, NAME)
+    return LayerSpec.model_validate(_scaled(params, strength).layer()) if params else layer
+
+
+def _params_of(layer: LayerSpec, origin: str) -> MirrorParams | None:
+    if layer.rules and layer.rules.use == NAME:
+        return validated(MirrorParams, layer.rules.params, origin)
+    return None
 
 
 def components_of(params: MirrorParams) -> list[Component]:
@@ -92,5 +106,14 @@ def _component(name: str, summary: str, params: MirrorParams) -> Component:
 
 
 def _layers(params: MirrorParams, env: Env, strength: float) -> list[dict[str, Any]]:
-    scale = round(params.scale * strength / AS_IN_PRODUCTION, 3)
-    return [params.model_copy(update={"scale": scale}).layer()]
+    return [_scaled(params, strength).layer()]
+
+
+def _scaled(params: MirrorParams, strength: float) -> MirrorParams:
+    """Below production's strength, the env's own wording comes back in part."""
+    times = strength / AS_IN_PRODUCTION
+    wording = [
+        each.model_copy(update={"rate": round(each.rate * min(1, times), 3)})
+        for each in params.wording
+    ]
+    return params.model_copy(update={"scale": round(params.scale * times, 3), "wording": wording})

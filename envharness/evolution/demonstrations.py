@@ -1,0 +1,73 @@
+"""Reads `--demonstrations`: the logged episodes that win a training task when they are replayed."""
+
+import itertools
+from collections.abc import Iterable
+
+from envharness.core.errors import AgentStopped, InputError
+from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.core.registry import known_factory
+from envharness.core.text import counted
+from envharness.evolution.restarts import Win
+from envharness.experiments.tasks import TaskSet
+from envharness.rigger.mirror.logs import sample_of
+from envharness.rigger.mirror.replaying import Replayer, without_models
+from envharness.rigger.mirror.tasks import TaskFinder
+from envharness.rollouts.loop import play
+from envharness.training.annotation import annotated, can_annotate
+from envharness.workspace.belief import parser_factory
+from envharness.workspace.settings import WorkspaceSettings
+
+_MOST = 200
+_SEEDS_TRIED = 24
+
+
+def wins_among(
+    episodes: Iterable[Episode], training: TaskSet, workspace: WorkspaceSettings | None
+) -> tuple[list[Win], list[str]]:
+    """And what the user should know. `workspace` is the agent's, if it has one."""
+    not_lost = (e for e in episodes if e.turns and e.outcome in (Outcome.SUCCESS, Outcome.UNKNOWN))
+    shown, tasks = list(itertools.islice(not_lost, _MOST)), set(training.tasks)
+    with training.stack.build() as env, without_models():
+        finder = TaskFinder(Replayer(env), _SEEDS_TRIED)
+        placed = [_placed(episode, finder, tasks) for episode in shown]
+        replays = [play(env, _Repeater(e), e.task, e.seed or 0) for e in placed if e]
+    won = [episode for episode in replays if episode.outcome is Outcome.SUCCESS and episode.turns]
+    wins = [Win(e.task, e.seed or 0, _actions_of(e, training, workspace)) for e in won]
+    if not wins:
+        raise InputError(
+            f"None of {counted(len(shown), 'demonstration')} wins a training task when its actions "
+            "are replayed. Give won episodes of this env and split."
+        )
+    caveats = [f"Only the first {_MOST} demonstrations were read."] * bool(next(not_lost, None))
+    if left_out := len(shown) - len(wins):
+        caveats.append(
+            f"Left out {counted(left_out, 'demonstration')} that won no training task in a replay."
+        )
+    return wins, caveats
+
+
+def _placed(episode: Episode, finder: TaskFinder, tasks: set[str]) -> Episode | None:
+    """Under its task's id, and without meta-actions. A task that evaluates is not among `tasks`."""
+    logs, _ = sample_of([episode], 1)
+    log = finder.placed(logs[0]) if logs else None
+    return log.episode if log and log.episode.task in tasks else None
+
+
+class _Repeater:
+    def __init__(self, episode: Episode) -> None:
+        self._left = [turn.action for turn in reversed(episode.turns)]
+
+    def act(self, observation: Observation) -> Action:
+        if not self._left:
+            raise AgentStopped
+        return self._left.pop()
+
+
+def _actions_of(
+    won: Episode, training: TaskSet, workspace: WorkspaceSettings | None
+) -> list[Action]:
+    """An agent that keeps notes would not know a history without any as its own."""
+    if workspace and can_annotate(won):
+        parser = parser_factory(known_factory(training.stack.env.name))
+        won = annotated(won, workspace, parser, None)
+    return [turn.action for turn in won.turns]

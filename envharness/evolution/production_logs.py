@@ -1,0 +1,75 @@
+"""Reads `evolve --from`: it diagnoses production's logs, and mirrors their faults."""
+
+from pathlib import Path
+from typing import Any
+
+from envharness.core.documents import parse_document, validated
+from envharness.core.errors import InputError
+from envharness.core.files import read_text, write_text
+from envharness.core.folders import MIRROR
+from envharness.core.masking.mask import masked
+from envharness.diagnosis.diagnose import diagnose
+from envharness.dumps.config import LogOptions
+from envharness.evolution.config import EvolveConfig
+from envharness.evolution.production import Production
+from envharness.evolution.runner import RoundRunner
+from envharness.layers.spec import LayerSpec, StackSpec
+from envharness.layers.stack import read_stacks
+from envharness.rigger.mirror.command import mirror
+from envharness.rigger.targeting import targets_among
+from envharness.rollouts.stages import Stage
+
+PRODUCTION_FILE, DIAGNOSIS, _MIRROR = "production.json", "diagnosis.html", "mirror"
+_MAX_BYTES = 64 << 20
+
+
+def check_logs(config: EvolveConfig) -> None:
+    """Before anything is written."""
+    source = config.start_from
+    if source == "-":
+        raise InputError("evolve reads the logs more than once. Save them, and give --from a path.")
+    if not source or MIRROR.is_at(Path(source)):
+        return
+    if not any(episode.turns for episode in config.open_dump([source])):
+        raise InputError(f"No episode in {source} has steps, so there is nothing to mirror.")
+
+
+def read_production(config: EvolveConfig, base: StackSpec, runner: RoundRunner) -> Production:
+    """Diagnoses and mirrors the logs, once for all the rounds."""
+    source, path = Path(config.start_from or ""), runner.folder / PRODUCTION_FILE
+
+    def work() -> Stage:
+        if MIRROR.is_at(source):
+            production = Production(layers=_added_in(source, base))
+        else:
+            production = _from_logs(source, config, base, runner)
+        write_text(path, production.model_dump_json(indent=1) + "\n")
+        return Stage()
+
+    runner.once(path, work)
+    return validated(Production, parse_document(read_text(path, _MAX_BYTES), path), str(path))
+
+
+def _from_logs(
+    source: Path, config: EvolveConfig, base: StackSpec, runner: RoundRunner
+) -> Production:
+    reading: dict[str, Any] = config.values_of(LogOptions) | {"progress": runner.progress}
+    found = diagnose(source, html=runner.folder / DIAGNOSIS, **reading)
+    with base.build() as env:
+        mirrored = mirror(source, env=env, out=runner.folder / _MIRROR, **reading)
+    return Production(
+        successes=found.successes,
+        failures=found.failures,
+        findings=masked([each for each in targets_among(found.findings) if each.confident]),
+        faults=mirrored.faults,
+        rewordings=len(mirrored.wording),
+        layers=_added_in(runner.folder / _MIRROR, base),
+    )
+
+
+def _added_in(folder: Path, base: StackSpec) -> list[LayerSpec]:
+    stack = next(iter(read_stacks(folder).values()))
+    if stack.env.name != base.env.name:
+        raise InputError(f"{folder} mirrors the env {stack.env.name}, and not {base.env.name}.")
+    own = base.as_file_data().layers
+    return stack.layers[len(own) :] if stack.layers[: len(own)] == own else stack.layers
