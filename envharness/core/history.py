@@ -17,7 +17,7 @@ def unfolded(observation: Observation) -> tuple[list[PastStep], Observation]:
     If a layer above has reworded those steps, its text stands, and there are none.
     """
     told = _told(observation.history)
-    if not (told and observation.text.startswith(told)):
+    if not (observation.history and observation.text.startswith(told)):
         return [], observation
     latest = observation.model_copy(update={"text": observation.text[len(told) :], "history": []})
     return observation.history, latest

@@ -78,6 +78,39 @@ eh.register("vault", Vault)
 ONLY_TELLTALE = {"rig.withhold": [component.name for component in GENERAL_COMPONENTS]}
 
 
+class Stairs(eh.Env):
+    """At each landing one door leads on, and the other ends the climb. It has no solver."""
+
+    @staticmethod
+    def way_up(task):
+        return random.Random(task).choices(["left", "right"], k=12 if "tall" in task else 2)
+
+    def tasks(self):
+        return [f"{height} {n}" for height in ("short", "tall") for n in range(10)]
+
+    def task_type(self, task):
+        return task.split()[0]
+
+    def reset(self, task=None, seed=0):
+        self.task, self.taken, self.steps_taken = self.resolve_task(task), [], 0
+        return self.observe()
+
+    def observe(self):
+        text = f"Landing {len(self.taken)} of the {self.task} stairs."
+        return eh.Observation(text=text, goal="Climb.", commands=["left", "right"])
+
+    def step(self, action):
+        self.taken.append(action.text)
+        has_fallen = self.taken != self.way_up(self.task)[: len(self.taken)]
+        return eh.Step(observation=self.observe(), terminated=has_fallen or self.score().success)
+
+    def score(self):
+        return eh.Score(success=self.taken == self.way_up(self.task))
+
+
+eh.register("stairs", Stairs)
+
+
 class Student:
     """Guesses until it is shown a skill, and then knows the rule."""
 

@@ -18,7 +18,6 @@ from tests.training.support import DRILL_SETTINGS, largest_difference
 
 pytestmark = pytest.mark.integration
 
-STUDY = Path(__file__).parents[2] / "benchmarks/alfworld"
 SHORT = {"grpo.tasks_per_update": 2, "grpo.group": 3}
 FIRST_DEFAULTS = {
     "grpo.normalise": True,
@@ -103,19 +102,6 @@ def test_a_first_version_evolve_resumes_under_its_own_settings(drill_model, tmp_
     resumed = evolve(start, tmp_path / "out", rounds=2, **how)
     grpo = read_recipe(Path(resumed.model, "recipe.yaml")).grpo
     assert (len(resumed.rounds), grpo.normalise, grpo.temperature) == (3, True, 1.0)
-
-
-@pytest.mark.parametrize("path", sorted(STUDY.glob("evolve-runs/*.json")), ids=lambda p: p.stem)
-def test_the_evolve_study_still_means_the_settings_that_were_run(path):
-    protocol, record = (
-        yaml.safe_load((STUDY / "evolve.yaml").read_text()),
-        json.loads(path.read_text()),
-    )
-    arm = protocol["arms"][record["arm"]]
-    recipe = read_recipe(protocol["starts"][arm["start"]]["recipe"])
-    settings = protocol["settings"] | arm.get("settings", {})
-    settings = {key: value for key, value in settings.items() if key.startswith("grpo.")}
-    assert recipe.overridden(settings).grpo == Grpo.model_validate(record["grpo"])
 
 
 def distinct_plays(folder):

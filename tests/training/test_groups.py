@@ -1,0 +1,148 @@
+import itertools
+import math
+import random
+import re
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import envharness as eh
+from envharness.models.local.loading import load_model, load_tokenizer
+from envharness.models.local.tokens import ChatTokenizer
+from envharness.training.checkpoints import latest_checkpoint
+from envharness.training.groups import play_groups
+from envharness.training.grpo import GrpoRun
+from envharness.training.metrics import Tick, Update, read_updates
+from envharness.training.mixture import Lane, draws_for
+from envharness.training.policy_trainer import target_logprobs
+from envharness.training.pricing import PRICE, Thrift
+from envharness.training.recipe import Grpo, recipe_for
+from envharness.training.rollouts import Policy, Rollout
+from tests.evolution.support import Stairs
+from tests.training.support import Corridor
+
+CHANCES = {"easy": 1.0, "hopeless": 0.0, "even": 0.5}
+LANES = [Lane("", "toy", Corridor, list(CHANCES), 1.0)]
+
+
+def by_chance(draws):
+    def outcome(draw):
+        won = draw.is_guided or random.Random(draw.agent_seed).random() < CHANCES[draw.task]
+        episode = eh.Episode(id="", task=draw.task, seed=draw.seed, score=eh.Score(success=won))
+        return Rollout(draw.group, episode, is_guided=draw.is_guided)
+
+    return list(map(outcome, draws))
+
+
+@given(st.integers(1, 9), st.integers(2, 9), st.sampled_from([0, 2, 3, 4]), st.integers(0, 99))
+def test_an_update_always_plays_its_budget_and_replaces_only_unmixed_groups(
+    tasks, size, opening, seed
+):
+    settings = Grpo(tasks_per_update=tasks, group=size, replace_after=opening)
+    rollouts, replaced = play_groups(LANES, settings, seed, 0, by_chance)
+    assert len(rollouts) == tasks * size
+    for group, members in itertools.groupby(rollouts, key=lambda rollout: rollout.group):
+        episodes = [member.episode for member in members]
+        assert len({(episode.task, episode.seed) for episode in episodes}) == 1
+        is_mixed = len({episode.outcome for episode in episodes}) == 2
+        assert (group in replaced) == (0 < opening < size and not is_mixed)
+        assert len(episodes) <= (opening if group in replaced else size)
+
+
+def test_more_of_the_budget_goes_to_tasks_that_teach():
+    def share(opening):
+        settings = Grpo(tasks_per_update=300, group=8, replace_after=opening)
+        played = play_groups(LANES, settings, 0, 0, by_chance).rollouts
+        return Counter(rollout.episode.task for rollout in played)["even"] / len(played)
+
+    assert share(0) < 0.38 and share(4) > 0.44
+
+
+def test_a_lost_group_with_a_guide_is_learnt_from_but_not_played_on():
+    lane = Lane("", "toy", Corridor, ["hopeless"], 1.0, guide=(eh.Action(text="walk"),))
+    settings = Grpo(tasks_per_update=1, group=8, replace_after=4)
+    rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
+    assert [(r.group, r.is_guided) for r in rollouts[::4]] == [
+        (0, True),
+        (1, True),
+    ] and not replaced
+
+
+def test_one_episode_cannot_decide_a_group():
+    with pytest.raises(ValueError, match="at least 2"):
+        Grpo(replace_after=1)
+
+
+def update(success, calls, price=0.0):
+    common = {"group": 0, "stack": "", "task_type": "", "env_steps": 1, "tokens": 1, "reward": 0}
+    ticks = [Tick(success=n < success * 10, calls={"note": calls}, **common) for n in range(10)]
+    return Update(update=1, episodes=ticks, learning={PRICE: price}, seconds=0, env_seconds=0)
+
+
+@pytest.mark.parametrize(
+    ("latest", "price"),
+    [((0.9, 8, 0.3), 0.4), ((0.7, 8, 0.3), 0.2), ((0.9, 4, 0.3), 0.2), ((0.5, 8, 0.0), 0.0)],
+    ids=["success holds", "success falls", "thrifty enough", "never a reward"],
+)
+def test_the_price_rises_only_while_success_holds(latest, price):
+    thrift = Thrift(window=2, step=0.1, keep=0.45, highest=1)
+    history = [update(0.9, 10)] * 2 + [update(*latest)] * 2
+    assert thrift.price_after(history) == pytest.approx(price)
+    assert thrift.price_after(history[:1]) == 0
+
+
+WAY_UP = tuple(eh.Action(text=text) for text in Stairs.way_up("tall 1"))
+
+
+def guided_rollout(folder, lane):
+    model, recipe = load_model(str(folder)), recipe_for(str(folder), None, {"workspace": "off"})
+    tokenizer = ChatTokenizer.of(model, load_tokenizer(str(folder)))
+    [rollout] = Policy(model, tokenizer, recipe.card(None), 1.0).roll_out(
+        draws_for([lane], 1, 1, 0, 0)
+    )
+    return rollout, model, tokenizer
+
+
+@pytest.mark.integration
+def test_the_steps_of_a_visible_setup_carry_no_loss_and_a_guides_do(drill_model):
+    def begun():
+        return eh.Setup(Stairs(), WAY_UP[:10], visible=True)
+
+    lane = Lane("", "stairs", begun, ["tall 1"], 1.0, guide=WAY_UP[10:])
+    rollout, _, tokenizer = guided_rollout(drill_model, lane)
+    [row] = rollout.rows
+    assert re.findall("left|right", tokenizer.text(row.tokens)) == Stairs.way_up("tall 1")
+    taught = [token for action in WAY_UP[10:] for token in tokenizer.reply(action.text)]
+    assert [row.tokens[at] for at in row.targets] == taught
+    assert all(map(math.isnan, row.logprobs)) and rollout.episode.score.success
+
+
+@pytest.mark.integration
+def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, tmp_path):
+    lane = Lane("", "stairs", Stairs, ["tall 1"], 1.0, guide=WAY_UP)
+
+    def log_chance(folder):
+        rollout, model, _ = guided_rollout(folder, lane)
+        return target_logprobs(model, rollout.rows, 1.0, model.device)[0].sum().item()
+
+    settings = {"grpo.tasks_per_update": 1, "grpo.group": 4, "grpo.learning_rate": 0.003}
+    recipe = recipe_for(str(drill_model), None, settings | {"workspace": "off", "max_steps": 12})
+    GrpoRun(recipe, tmp_path, 0).train(lambda _: [lane], 4, lambda *_: None)
+    updates = read_updates(tmp_path)
+    assert {(len(each.episodes), each.guided) for each in updates} == {(3, 1)}
+    assert not any(tick.success for each in updates for tick in each.episodes)
+    assert log_chance(latest_checkpoint(tmp_path)) > log_chance(drill_model) + 20
+
+
+@pytest.mark.integration
+def test_the_price_makes_meta_actions_rarer(drill_model, tmp_path):
+    def calls(name, **more):
+        settings = {"grpo.updates": 8, "grpo.tasks_per_update": 2, "grpo.learning_rate": 0.001}
+        settings |= {"grpo.reward": "success", **more}
+        result = eh.train_grpo("drill", model=drill_model, out=tmp_path / name, settings=settings)
+        return result.last["meta_actions"]
+
+    thrift = {"window": 1, "step": 1, "highest": 3, "slack": 1, "keep": 0}
+    assert calls("priced", **{"grpo.thrift": thrift}) < calls("free", **{"grpo.thrift": None}) / 2
