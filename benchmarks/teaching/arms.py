@@ -10,6 +10,8 @@ from filelock import FileLock
 
 import envharness as eh
 from benchmarks.mirror.fidelity import as_chat
+from benchmarks.teaching.orders import Production
+from benchmarks.teaching.shifts import SHIFTS
 from envharness.workspace.views import without_workspace
 
 DESIGNERS = {"control": "none", "sft": "none", "oracle": "none", "random": "random"}

@@ -1,5 +1,6 @@
 """Turns a layer up as the policy masters it, and down if the policy always loses."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from statistics import fmean
@@ -14,7 +15,7 @@ _NOTCH = 1.3
 _LOWEST, _HIGHEST = -8, 8
 
 
-def level_after(groups: Iterable[Group]) -> int:
+def level_after(groups: Iterable[Group], highest: int = _HIGHEST) -> int:
     """Of a dial that starts at 0. It follows from the record, so a resumed run sets the same."""
     level, rates = 0, deque[float](maxlen=_GROUPS_JUDGED)
     for group in groups:
@@ -24,7 +25,7 @@ def level_after(groups: Iterable[Group]) -> int:
         if len(rates) == _GROUPS_JUDGED:
             enough = _RETURN_AT if level < 0 else _RAISE_AT
             move = (fmean(rates) >= enough) - (fmean(rates) <= _LOWER_AT)
-            if move and _LOWEST <= level + move <= _HIGHEST:
+            if move and _LOWEST <= level + move <= highest:
                 level += move
                 rates.clear()
     return level
@@ -33,3 +34,8 @@ def level_after(groups: Iterable[Group]) -> int:
 def strength_at(level: int, first: float, *, eases: bool = False) -> float:
     """A higher level is always harder, so a layer that helps gets weaker."""
     return round(min(1.0, first * _NOTCH ** (-level if eases else level)), 3)
+
+
+def top_level(first: float) -> int:
+    """That at which a layer reaches its full strength."""
+    return math.ceil(math.log(1 / first, _NOTCH))

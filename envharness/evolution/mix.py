@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from envharness.core.protocols import Component
 from envharness.evolution.config import Mixing
 from envharness.evolution.dials import level_after, strength_at
-from envharness.evolution.production import PRODUCTION, Production
+from envharness.evolution.production import PRODUCTION, TOP_LEVEL, Production
 from envharness.evolution.restarts import Restarts
 from envharness.evolution.spreading import Design
 from envharness.evolution.weights import ORIGINAL, Group, Weigher, component_of, lane_name
@@ -44,8 +44,10 @@ class Mix:
                 by_dial[component_of(self.stacks[group.stack])].append(group)
             elif group.stack == PRODUCTION:
                 by_dial[PRODUCTION].append(group)
-        dials = [name for name in by_dial if name in self.components or name == PRODUCTION]
-        return {name: level_after(by_dial[name]) for name in dials}
+        levels = {name: level_after(by_dial[name]) for name in by_dial if name in self.components}
+        if self.production:
+            levels[PRODUCTION] = level_after(by_dial[PRODUCTION], TOP_LEVEL)
+        return levels
 
     def lanes(self, groups: Iterable[Group]) -> list[Lane]:
         groups, base = list(groups), self.original.stack
@@ -53,7 +55,7 @@ class Mix:
         if self.restarts and (restarts := self.restarts.lanes(groups)):
             lanes = _blended(restarts, self.mixing.restarts, lanes)
         if self.production:
-            level = self.levels(groups).get(PRODUCTION, 0)
+            level = self.levels(groups)[PRODUCTION]
             build = self.production.around(base, level).builder()
             lane = Lane(lane_name(PRODUCTION, level), env, build, self.original.tasks, 1.0)
             lanes = _blended([lane], self.mixing.production, lanes)

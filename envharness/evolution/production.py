@@ -6,12 +6,13 @@ from pydantic import Field
 
 from envharness.core.protocols import Component
 from envharness.core.records import Finding, Record
-from envharness.evolution.dials import strength_at
+from envharness.evolution.dials import strength_at, top_level
 from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.rigger.mirror.components import AS_IN_PRODUCTION, at_strength, components_in
 from envharness.rigger.mirror.result import MirroredFault
 
 PRODUCTION = "production"
+TOP_LEVEL = top_level(AS_IN_PRODUCTION)
 
 
 class Production(Record):
