@@ -51,6 +51,13 @@ class LocalPolicy:
         self._on_gpu = policy.model.device.type == "cuda"
         self._python = python_for(settings, on_gpu=self._on_gpu, on_ray=on_ray)
         self.engine: Engine | None = None
+        # An update may play several times, and sending every weight is slow.
+        self._has_stepped = False
+        if self._python:
+            optimiser.register_step_post_hook(self._note_step)
+
+    def _note_step(self, *_: Any) -> None:
+        self._has_stepped = True
 
     def roll_out(self, draws: Sequence[Draw]) -> list[Rollout]:
         policy = self._policy
@@ -73,7 +80,8 @@ class LocalPolicy:
         if self._python and not self.engine:
             self.engine = Engine(self._policy.model, self._python, self._limits(), self._log)
         if self.engine:
-            self.engine.wake()
+            self.engine.wake(has_changed=self._has_stepped)
+            self._has_stepped = False
         return self.engine
 
     def _limits(self) -> Limits:

@@ -155,7 +155,7 @@ def test_other_architectures(kind, shape, tmp_path):
 
 
 def test_each_process_of_a_sharded_run_has_its_own_engine(drill_model, tmp_path):
-    settings = ["grpo.updates=3", "grpo.sampler=vllm", "grpo.shard=true"]
+    settings = ["grpo.updates=3", "grpo.sampler=vllm", "grpo.shard=true", "grpo.replace_after=2"]
     script = (
         "import tests.training.support\nfrom envharness.cli.main import main\n"
         "if __name__ == '__main__': main()"

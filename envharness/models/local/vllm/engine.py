@@ -34,7 +34,7 @@ class Limits:
 
 
 class Engine:
-    """It reads no checkpoint. Every weight comes from `model`, each time that it wakes."""
+    """It reads no checkpoint. Every weight comes from `model`, as it wakes."""
 
     def __init__(self, model: Any, python: str, limits: Limits, log: Path) -> None:
         self._model, self._limits = model, limits
@@ -87,14 +87,14 @@ class Engine:
             options |= {"enforce_eager": True, "kv_cache_memory_bytes": _CACHE_BYTES_ON_A_CPU}
         return options
 
-    def wake(self) -> None:
+    def wake(self, *, has_changed: bool = True) -> None:
         """Takes the model's weights as they are now, and checks that it samples as they do."""
         if self._is_asleep:
             torch.cuda.empty_cache()
             self._server.call("wake_up", part="weights")
-        if not (self._has_adapter and self._has_weights):
+        if not self._has_weights or (has_changed and not self._has_adapter):
             self._send_weights()
-        if self._has_adapter:
+        if self._has_adapter and (has_changed or not self._has_weights):
             self._send_adapter()
         if self._is_asleep:  # Last, since loading needs room of its own.
             torch.cuda.empty_cache()
