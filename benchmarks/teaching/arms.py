@@ -33,6 +33,21 @@ def digest(data):
     return hashlib.blake2b(json.dumps(data, sort_keys=True).encode(), digest_size=5).hexdigest()
 
 
+def as_logged(episode):
+    """What passed between the agent and the env, with the commands that it could choose from."""
+
+    def with_commands(seen):
+        listed = "".join(f"\n- {command}" for command in seen.commands or ())
+        text = f"{seen.text}\nADMISSIBLE COMMANDS:{listed}" if listed else seen.text
+        return seen.model_copy(update={"text": text})
+
+    episode, _ = without_workspace(episode)
+    turns = [
+        t.model_copy(update={"observation": with_commands(t.observation)}) for t in episode.turns
+    ]
+    return episode.model_copy(update={"first": with_commands(episode.first), "turns": turns})
+
+
 @dataclass(frozen=True)
 class Study:
     name: str
@@ -88,7 +103,7 @@ class Study:
         played = self.play(
             self.start(), self.world("train", case), path.with_suffix(""), tasks=count
         )
-        chats = (as_chat(without_workspace(episode)[0], with_task=False) for episode in played)
+        chats = (as_chat(as_logged(episode), with_task=False) for episode in played)
         with FileLock(f"{path}.lock"):
             if not path.exists():
                 path.write_text("".join(json.dumps(chat) + "\n" for chat in chats))

@@ -66,16 +66,20 @@ class Orders(eh.ToolEnv):
 
 
 def teacher(episode):
-    """Now and then it mistypes an order, or looks one up. It has never met a fault."""
+    """Now and then it botches a call, or looks an order up. It has never met a fault."""
     rng = random.Random(episode.seed)
-    for verb, order in re.findall(r"(\w+) order (\d+)", episode.goal):
-        while rng.random() < 0.2:  # A refused call is not taught, but what follows it is.
-            episode.call(rng.choice([verb, "status"]), order=rng.randrange(50, 1000))
-        if rng.random() < 0.25:
-            episode.call("status", order=int(order))
-        episode.call(verb, order=int(order))
-        if rng.random() < 0.25:
-            episode.call("status", order=int(order))
+    for verb, number in re.findall(r"(\w+) order (\d+)", episode.goal):
+        is_open = True
+        while is_open:
+            # A refused call is not taught, but what follows it is.
+            slips = [(verb, {"id": int(number)}), (verb, {"order": f"#{number}"}), (verb, {})]
+            slips.append((f"{verb}_order", {"order": int(number)}))
+            name, arguments = (
+                rng.choice(slips) if rng.random() < 0.3 else (verb, {"order": int(number)})
+            )
+            is_open = episode.call(name, **arguments).startswith("Error")
+            if rng.random() < 0.3:
+                episode.call("status", order=int(number))
     return "Done."
 
 

@@ -1,6 +1,7 @@
 """Plays rows of results.csv: all that are missing, or those that begin with the given words."""
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -80,6 +81,7 @@ def main():
     if options.set and not options.pilot:
         parser.error("Only a pilot may depart from the protocol.")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(200_000, 50, 50)  # By default, a fifth of the time goes into collecting.
     protocol = yaml.safe_load((HERE / "protocol.yaml").read_text(encoding="utf-8"))
     wanted = [
         row

@@ -92,10 +92,11 @@ class Speaker:
             logprobs=sample.logprobs,
         )
 
-    def sample_of(self, action: Action, request: Request) -> Sample:
+    def sample_of(self, action: Action, request: Request, *, is_taught: bool) -> Sample:
         """As if the model had chosen `action`. Nothing sampled it, so it has no probabilities."""
         tokens = list(self._tokenizer.reply(self._card.prompt.reply_for(action.text)))
-        return Sample(request.prompt, tokens, [math.nan] * len(tokens), [None] * len(tokens))
+        allowed = [None if is_taught else [token] for token in tokens]
+        return Sample(request.prompt, tokens, [math.nan] * len(tokens), allowed)
 
     def _room_after(self, prompt: list[int]) -> int:
         return (self._tokenizer.context or sys.maxsize) - len(prompt)

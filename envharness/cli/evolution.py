@@ -63,6 +63,8 @@ def _from_logs(production: Production) -> list[str]:
     if production.faults or production.rewordings:
         faults = counted(len(production.faults), "fault")
         lines.append(f"Mirrored: {faults} and {counted(production.rewordings, 'rewording')}.")
+    if production.rules:
+        lines += wrapped(f"A model wrote Rules: {production.rules}")
     return lines and [*lines, ""]
 
 

@@ -24,7 +24,7 @@ from envharness.evolution.demonstrations import wins_among
 from envharness.evolution.learners import SKILLS, Learner, SkillLearner, WeightLearner
 from envharness.evolution.page import EVOLUTION_PAGE, write_evolution
 from envharness.evolution.production import Production
-from envharness.evolution.production_logs import check_logs, read_production
+from envharness.evolution.production_logs import PRODUCTION_FILE, check_logs, read_production
 from envharness.evolution.restarts import Restarts, Win
 from envharness.evolution.results import UNFINISHED, EvolveResult, Round, mode_trends, total_cost
 from envharness.evolution.rigging import RoundRigger
@@ -108,13 +108,14 @@ def evolve(config: EvolveConfig) -> EvolveResult:
         _RESULTS_FILE.check(folder / RESULTS)
         EVOLUTION_PAGE.check(folder / REPORT)
         rounds = Rounds(runner, learner, rigger, config.episodes, restarts=_restarts(rigger, wins))
-        if config.start_from:
-            production = read_production(config, base, runner)
-            result = result.model_copy(update={"production": production})
-            rounds = _aimed_at(production, rounds)
-            if not production.layers:
-                caveats.append(f"{config.start_from} shows no fault that the env lacks.")
         try:
+            if config.start_from:
+                production = read_production(config, base, settings.rig.sandbox, runner)
+                rounds = _aimed_at(production, rounds)
+                result = _with_production(result, production, runner)
+                if not production.layers:
+                    caveats.append(f"{config.start_from} shows no fault that the env lacks.")
+                caveats += production.caveats
             with COMPONENTS.using(rounds.production.components() if rounds.production else []):
                 for finished in rounds.up_to(config.rounds):
                     result = _written(_with_round(result, finished, runner, caveats))
@@ -197,6 +198,13 @@ def _untouched(config: EvolveConfig, max_steps: int | None) -> StackSpec:
     return base if is_own else base.model_copy(update={"max_steps": max_steps})
 
 
+def _with_production(
+    result: EvolveResult, production: Production, runner: RoundRunner
+) -> EvolveResult:
+    cost = {"mirror": cost_of(runner.stage(runner.folder / PRODUCTION_FILE))}
+    return result.model_copy(update={"production": production, "cost": cost})
+
+
 def _with_round(
     result: EvolveResult, finished: Round, runner: RoundRunner, caveats: Sequence[str]
 ) -> EvolveResult:
@@ -208,7 +216,7 @@ def _with_round(
             "modes": mode_trends(rounds, result.env),
             "flagged": [each.round for each in rounds if each.is_flagged],
             "episodes": finished.spent,
-            "cost": total_cost(rounds),
+            "cost": result.cost | total_cost(rounds),
             **({key: str(path) for key, path in learnt.items()} if finished.round else {}),
             "report": str(runner.folder / REPORT),
             "caveats": [*caveats, *caveats_on(rounds, result.designer)],

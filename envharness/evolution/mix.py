@@ -3,6 +3,7 @@
 Production's faults and the restarts get fixed shares. Original tasks and stacks get the rest.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from envharness.core.protocols import Component
 from envharness.evolution.config import Mixing
 from envharness.evolution.dials import level_after, strength_at
 from envharness.evolution.production import PRODUCTION, TOP_LEVEL, Production
+from envharness.evolution.rescues import rescue
 from envharness.evolution.restarts import Restarts
 from envharness.evolution.spreading import Design
 from envharness.evolution.weights import ORIGINAL, Group, Weigher, component_of, lane_name
@@ -45,19 +47,19 @@ class Mix:
             elif group.stack == PRODUCTION:
                 by_dial[PRODUCTION].append(group)
         levels = {name: level_after(by_dial[name]) for name in by_dial if name in self.components}
-        if self.production:
+        if self.production and self.production.components():  # A model's Rules have no dial.
             levels[PRODUCTION] = level_after(by_dial[PRODUCTION], TOP_LEVEL)
         return levels
 
     def lanes(self, groups: Iterable[Group]) -> list[Lane]:
         groups, base = list(groups), self.original.stack
-        lanes, env = self._rigged_and_original(groups), base.env.name
+        lanes = self._rigged_and_original(groups)
         if self.restarts and (restarts := self.restarts.lanes(groups)):
             lanes = _blended(restarts, self.mixing.restarts, lanes)
         if self.production:
-            level = self.levels(groups)[PRODUCTION]
-            build = self.production.around(base, level).builder()
-            lane = Lane(lane_name(PRODUCTION, level), env, build, self.original.tasks, 1.0)
+            level = self.levels(groups).get(PRODUCTION, 0)
+            stack = self.production.around(base, level)
+            lane = self._lane(lane_name(PRODUCTION, level), stack, self.original.tasks, 1.0)
             lanes = _blended([lane], self.mixing.production, lanes)
         return lanes
 
@@ -70,9 +72,13 @@ class Mix:
         lanes = [Lane(ORIGINAL, env, base.builder(), self.original.tasks, weights.pop(ORIGINAL))]
         for name, weight in weights.items():
             level, stack = dialled[name]
-            tasks = [stack.task or ""]
-            lanes.append(Lane(lane_name(name, level), env, stack.builder(), tasks, weight))
+            lanes.append(self._lane(lane_name(name, level), stack, [stack.task or ""], weight))
         return lanes
+
+    def _lane(self, name: str, stack: StackSpec, tasks: Sequence[str], weight: float) -> Lane:
+        build = stack.builder()
+        guide_for = functools.partial(rescue, build) if self.mixing.rescues else None
+        return Lane(name, stack.env.name, build, tasks, weight, guide_for=guide_for)
 
     def _as_dialled(self, groups: Sequence[Group]) -> dict[str, tuple[int, StackSpec]]:
         levels = self.levels(groups)

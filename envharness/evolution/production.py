@@ -23,6 +23,9 @@ class Production(Record):
     """The agent's own causes of failure."""
     faults: list[MirroredFault] = Field(default_factory=list)
     rewordings: int = 0
+    rules: str = ""
+    """A model's account of the Rules that it wrote for the mirror."""
+    caveats: list[str] = Field(default_factory=list)
     layers: list[LayerSpec] = Field(default_factory=list)
     """What the mirror adds to the clean env."""
 

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from envharness.core.records import Action
-from envharness.evolution.weights import ORIGINAL, Group, lane_name
+from envharness.evolution.weights import ORIGINAL, Group, lane_name, share_mixed
 from envharness.experiments.tasks import TaskSet
 from envharness.layers.spec import LayerSpec
-from envharness.training.mixture import Lane
+from envharness.training.mixture import Guide, Lane
 
 _RESTART = "restart "
 _MOST_OWN = 16
 _SELDOM = 0.25
 _GROUPS_JUDGED, _FEWEST_GROUPS = 16, 3
 _LEARNT = 0.5
-_FIRST_STRIDE = 2
+_FIRST_STRIDE = 4
+_ALIKE_PER_MIXED, _MOST_ALIKE = 1.5, 0.75
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,9 @@ class _Start:
         self.learnt = len(win.actions)
         """The earliest start that it mostly wins from. At 0 the win has nothing left to teach."""
         self.steps = max(0, self.learnt - self.stride)
-        self.is_stuck = False
-        """Whether it never finds the one step that leads to a start that it has learnt."""
 
     def follow(self, outcomes: Sequence[bool]) -> None:
         rate = fmean(outcomes)
-        self.is_stuck = rate == 0 and self.steps == self.learnt - 1
         if rate >= _LEARNT:
             self.learnt, self.stride = self.steps, 2 * self.stride if rate == 1 else _FIRST_STRIDE
             self.steps = max(0, self.learnt - self.stride)
@@ -65,18 +63,20 @@ class Restarts:
     def lanes(self, groups: Iterable[Group]) -> list[Lane]:
         """With weights that sum to 1, or none.
 
-        Half goes to the untouched tasks of the same types, where what was learnt must carry over.
+        Untouched tasks of the same types get more as they begin to be won, since what was learnt
+        must carry over to them.
         """
-        starts, rates = self._follow(groups)
+        starts, latest = self._follow(groups)
         live = {number: start for number, start in enumerate(starts) if start.learnt}
         types = {self.task_types[start.win.task] for start in starts}
-        types = {each for each in types if fmean(rates[each] or [0]) < self.mastered}
+        types = {each for each in types if _rate(latest[each]) < self.mastered}
         alike = [task for task in self.original.tasks if self.task_types[task] in types]
-        half = 0.5 if live and alike else 1.0
-        lanes = [self._lane(number, start, half / len(live)) for number, start in live.items()]
+        teaching = share_mixed([group for each in sorted(types) for group in latest[each]])
+        share = min(_MOST_ALIKE, _ALIKE_PER_MIXED * teaching) if live and alike else float(not live)
+        lanes = [self._lane(n, start, (1 - share) / len(live)) for n, start in live.items()]
         if alike:
             base = self.original.stack
-            lanes.append(Lane(ORIGINAL, base.env.name, base.builder(), alike, half))
+            lanes.append(Lane(ORIGINAL, base.env.name, base.builder(), alike, share))
         return lanes
 
     def progress(self, groups: Iterable[Group]) -> list[tuple[int, int]]:
@@ -84,26 +84,27 @@ class Restarts:
         starts, _ = self._follow(groups)
         return [(len(s.win.actions) - s.learnt, len(s.win.actions)) for s in starts]
 
-    def _follow(self, groups: Iterable[Group]) -> tuple[list[_Start], dict[str, list[float]]]:
-        """Each win's start, and the latest success rates of each type of task."""
-        starts, rates = [*map(_Start, self.demonstrations)], defaultdict[str, list[float]](list)
+    def _follow(self, groups: Iterable[Group]) -> tuple[list[_Start], dict[str, list[Group]]]:
+        """Each win's start, and the latest groups on each type of untouched task."""
+        starts, latest = [*map(_Start, self.demonstrations)], defaultdict[str, list[Group]](list)
         for group in (group for group in groups if group.outcomes):
             if is_restart(group):
                 start = starts[int(group.stack.removeprefix(_RESTART))]
                 if group.level == start.steps:
                     start.follow(group.outcomes)
             elif group.stack == ORIGINAL:
-                recent = rates[self.task_types[group.task]]
-                recent[:] = [*recent, fmean(group.outcomes)][-_GROUPS_JUDGED:]
-                is_rare = len(recent) >= _FEWEST_GROUPS and fmean(recent) < _SELDOM
+                recent = latest[self.task_types[group.task]]
+                recent[:] = [*recent, group][-_GROUPS_JUDGED:]
+                is_rare = len(recent) >= _FEWEST_GROUPS and _rate(recent) < _SELDOM
                 own = [start for start in starts[len(self.demonstrations) :] if start.learnt]
                 if self.uses_own_wins and is_rare and group.only_win and len(own) < _MOST_OWN:
                     starts.append(_Start(Win(group.task, group.seed, group.only_win)))
-        return starts, rates
+        return starts, latest
 
     def _lane(self, number: int, start: _Start, weight: float) -> Lane:
         base, win = self.original.stack, start.win
         setup = LayerSpec(setup={"actions": win.actions[: start.steps], "visible": True})
+        rest = Guide(tuple(win.actions[start.steps :]))
         return Lane(
             lane_name(f"{_RESTART}{number}", start.steps),
             base.env.name,
@@ -111,5 +112,9 @@ class Restarts:
             [win.task],
             weight,
             seed=win.seed,
-            guide=tuple(win.actions[start.steps :]) if start.is_stuck else (),
+            guide_for=lambda lost: rest,
         )
+
+
+def _rate(groups: Sequence[Group]) -> float:
+    return fmean(fmean(group.outcomes) for group in groups) if groups else 0.0

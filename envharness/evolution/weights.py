@@ -54,7 +54,7 @@ def chance_of_mixed(outcomes: Sequence[bool], size: int) -> float:
     return 1 - all_alike(sum(outcomes)) - all_alike(len(outcomes) - sum(outcomes))
 
 
-def _share_mixed(groups: Sequence[Group]) -> float:
+def share_mixed(groups: Sequence[Group]) -> float:
     recent = groups[-_RECENT_GROUPS:]
     return (sum(group.is_mixed for group in recent) + 1) / (len(recent) + 2)
 
@@ -81,7 +81,7 @@ class Weigher:
             if group.stack in self.kin:
                 outcomes[group.stack] += group.outcomes
                 by_kin[self.kin[group.stack]].append(group)
-        kin_chances = {kin: _share_mixed(by_kin[kin]) for kin in set(self.kin.values())}
+        kin_chances = {kin: share_mixed(by_kin[kin]) for kin in set(self.kin.values())}
         chances = {}
         for name, kin in self.kin.items():
             seen = outcomes[name][-_RECENT:]
@@ -97,7 +97,7 @@ class Weigher:
         chances = self.live(groups)
         total = sum(chances.values())
         # Original tasks that still teach are the best practice, so only the rest is replaced.
-        idle = 1 - _share_mixed([group for group in groups if group.stack == ORIGINAL])
+        idle = 1 - share_mixed([group for group in groups if group.stack == ORIGINAL])
         # No stack is drawn more than once a batch on average, lest a few be learnt by heart.
         share = min(self.share, idle, total / self.groups_per_batch)
         rigged = {name: share * chance / total for name, chance in chances.items()}

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from envharness.core.records import Outcome
@@ -17,7 +18,7 @@ class Played(NamedTuple):
     rollouts: list[Rollout]
     """Those of a group stand together."""
     replaced: frozenset[int]
-    """The groups that were given up, and are not learnt from."""
+    """The groups that were given up, and get no advantages. Each may have one guided episode."""
 
 
 def play_groups(
@@ -40,13 +41,13 @@ def play_groups(
         rollouts += play(wave)
         left, to_finish = left - len(wave), []
         for group in opened:
-            members = [rollout for rollout in rollouts if rollout.group == group[0].group]
-            if _is_mixed([rollout for rollout in members if not rollout.is_guided]):
+            episodes = [r.episode for r in rollouts if r.group == group[0].group]
+            lost = [episode for episode in episodes if episode.outcome is Outcome.FAILURE]
+            if lost and any(episode.outcome is Outcome.SUCCESS for episode in episodes):
                 to_finish += group[opening:]
-            elif not _is_mixed(members):
-                replaced.add(group[0].group)
+                continue
+            replaced.add(group[0].group)
+            guide_for = group[0].lane.guide_for
+            if left and lost and guide_for and (guide := guide_for(lost[0])):
+                to_finish.append(replace(group[opening], guide=guide))
     return Played(sorted(rollouts, key=lambda rollout: rollout.group), frozenset(replaced))
-
-
-def _is_mixed(rollouts: Sequence[Rollout]) -> bool:
-    return {Outcome.SUCCESS, Outcome.FAILURE} <= {rollout.episode.outcome for rollout in rollouts}

@@ -1,6 +1,7 @@
 """Multi-turn GRPO: play groups of episodes, learn from them, and consolidate the bank."""
 
 import contextlib
+import random
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from envharness.agents.card import BANK
 from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
 from envharness.core.records import Outcome, Usage
+from envharness.core.seeds import derive_seed
 from envharness.models.chat import Model
 from envharness.models.local.loading import load_for_training, load_tokenizer, uses_bf16
 from envharness.models.local.tokens import ChatTokenizer
@@ -38,6 +40,8 @@ from envharness.workspace.views import answered_verb
 
 if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
+
+_REHEARSED = 2
 
 
 class GrpoRun:
@@ -126,10 +130,12 @@ class GrpoRun:
             )
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         price = settings.thrift.price_after(earlier) if settings.thrift else 0.0
-        kept = [(r, paid) for r, paid in judged if r.group not in replaced]
-        learning = self._trainer.learn(self._weighed(kept, price))
-        usage = self._keep_experience(rollouts)
         sampled = [(r, paid) for r, paid in judged if not r.is_guided]
+        kept = [(r, paid) for r, paid in sampled if r.group not in replaced]
+        learning = self._trainer.learn(self._weighed(kept, price))
+        if lessons := _lessons(rollouts, derive_seed("rehearsal", self._seed, self.finished)):
+            self._trainer.imitate(lessons)
+        usage = self._keep_experience([rollout for rollout in rollouts if not rollout.is_guided])
         wins = Counter(r.group for r, _ in sampled if _has_won(r))
         return Update(
             update=self.finished + 1,
@@ -197,6 +203,21 @@ class GrpoRun:
 
 def _has_won(rollout: Rollout) -> bool:
     return rollout.episode.outcome is Outcome.SUCCESS
+
+
+def _lessons(rollouts: Sequence[Rollout], seed: int) -> list[list[Row]]:
+    """Each guided episode, beside a few of the policy's own wins, lest it forget how to win."""
+    rng = random.Random(seed)
+    wins = [rollout for rollout in rollouts if _has_won(rollout) and not rollout.is_guided]
+    return [
+        [
+            row
+            for each in (guided, *rng.sample(wins, min(_REHEARSED, len(wins))))
+            for row in each.rows
+        ]
+        for guided in rollouts
+        if guided.is_guided and guided.rows
+    ]
 
 
 def _costs(row: Row, rollout: Rollout, price: float) -> dict[int, float]:

@@ -69,7 +69,7 @@ class Update(Record):
     """From 1. Its episodes were played before it changed the weights."""
     episodes: list[Tick]
     guided: int = 0
-    """Further episodes that followed a known win. No rate counts them."""
+    """Further episodes that followed a guide. No rate counts them."""
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)

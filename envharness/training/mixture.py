@@ -5,17 +5,25 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env
 from envharness.core.errors import InputError
-from envharness.core.records import Action
+from envharness.core.records import Action, Episode
 from envharness.core.seeds import derive_seed
 from envharness.rollouts.lineups import line_up, stacks_to_play
 
 Stacks = Sequence[str | Path] | Mapping[str, float] | Mapping[Path, float]
 """Files, folders or rigs. Each weighs 1, as the env does, unless it is mapped to its weight."""
+
+
+class Guide(NamedTuple):
+    """Actions for the policy to copy. An episode plays them in its place, and stops there."""
+
+    actions: tuple[Action, ...]
+    untaught: int = 0
+    """So many of the first only lead up to the lesson."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,8 @@ class Lane:
     weight: float
     seed: int | None = None
     """The env's seed, if the stack holds for only one."""
-    guide: tuple[Action, ...] = ()
-    """Actions that win. The first episode of each group plays these, for the policy to learn."""
+    guide_for: Callable[[Episode], Guide | None] | None = None
+    """Given an episode of a group that nobody won, and that is to be replaced."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +125,7 @@ class Draw:
     task: str
     seed: int
     agent_seed: int
-    is_guided: bool = False
+    guide: Guide | None = None
 
 
 def draws_for(lanes: Sequence[Lane], groups: int, size: int, seed: int, update: int) -> list[Draw]:
@@ -126,7 +134,5 @@ def draws_for(lanes: Sequence[Lane], groups: int, size: int, seed: int, update: 
     for group, lane in enumerate(rng.choices(lanes, [lane.weight for lane in lanes], k=groups)):
         task, env_seed = rng.choice(lane.tasks), rng.getrandbits(31)
         env_seed = env_seed if lane.seed is None else lane.seed
-        for member in range(size):
-            is_guided = bool(lane.guide) and member == 0
-            draws.append(Draw(group, lane, task, env_seed, rng.getrandbits(62), is_guided))
+        draws += [Draw(group, lane, task, env_seed, rng.getrandbits(62)) for _ in range(size)]
     return draws

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +95,20 @@ class PolicyTrainer:
         means = self._accelerator.reduce(sums, "sum") / max(tokens, 1)
         return dict(zip(TokenLosses._fields, means.tolist(), strict=True))
 
+    def imitate(self, batches: Sequence[Sequence[Row]]) -> None:
+        """A supervised step for each batch, at `guide_boost` times the learning rate."""
+        settings, [group] = self._settings, self.optimiser.param_groups
+        group["lr"] = settings.guide_boost * settings.learning_rate
+        self.model.train()
+        for rows in batches:
+            # With no probability on record the ratio is 1, and the loss is the cross-entropy's.
+            self._step(
+                [replace(r, logprobs=[math.nan] * len(r.targets), advantage=1) for r in rows]
+            )
+        group["lr"] = settings.learning_rate
+        if self._is_sharded:
+            _gather_into(self.plain, self.model)
+
     def _step(self, rows: list[Row]) -> torch.Tensor:
         accelerator, tokens = self._accelerator, sum(len(row.targets) for row in rows)
         batches = list(_micro_batches(rows, self._settings.micro_batch_tokens))
@@ -121,7 +137,7 @@ class PolicyTrainer:
         )
         reference = self._reference_logprobs(rows) if settings.kl else None
         logprobs, distributions = target_logprobs(self.model, rows, settings.temperature, device)
-        sampled = sampled.where(~sampled.isnan(), logprobs.detach())  # A guide's were not sampled.
+        sampled = sampled.where(~sampled.isnan(), logprobs.detach())
         reference = sampled if reference is None else reference
         with torch.set_grad_enabled(settings.entropy > 0):
             entropy = -(distributions.exp() * distributions.clamp(min=-1e4)).sum(-1)

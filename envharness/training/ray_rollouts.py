@@ -76,7 +76,8 @@ class RayPolicy:
     def _sendable(self, lane: Lane) -> Lane:
         if lane.build not in self._builders:
             self._builders[lane.build] = self._cluster.ship(lane.build)
-        return replace(lane, build=functools.partial(_build, self._builders[lane.build]), tasks=())
+        build = functools.partial(_build, self._builders[lane.build])
+        return replace(lane, build=build, tasks=(), guide_for=None)
 
 
 @contextlib.contextmanager

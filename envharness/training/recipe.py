@@ -75,6 +75,8 @@ class Grpo(Optimising):
     group: int = Field(default=8, ge=2, le=4096)
     replace_after: int = Field(default=0, ge=0, le=4096)
     """Give up a group if this many of its episodes are all won or all lost. 0: never."""
+    guide_boost: Positive = 3.0
+    """A guide is copied at this many times the learning rate."""
     temperature: Positive = 1.0
     generation_batch: Count = 128
     sampler: Literal["auto", "vllm", "transformers"] = "auto"
@@ -197,7 +199,7 @@ def as_begun(
         recipe = recipe.overridden({k: v for k, v in stored.items() if k not in (settings or {})})
     free: dict[str, Any] = {"sft": True, "grpo": True, "teacher": True}
     free[stage] = {"updates", "save_every", "sampler", "vllm_memory"}
-    free[stage] |= {"replace_after"} if recipe.grpo.thrift else {"replace_after", "thrift"}
+    free[stage] |= {"replace_after", "guide_boost", *(() if recipe.grpo.thrift else ["thrift"])}
     fixed = recipe.model_dump(exclude=free | ({"prompt": {"keep_replies"}} if stored else {}))
     fixed["weights"] = recipe.model and fingerprint(recipe.model)
     return recipe, fixed if stored else fixed | {first_version.VERSION_KEY: RECIPE_VERSION}

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from envharness.agents.card import Card
 from envharness.agents.local import Speaker
 from envharness.core.env import Env
-from envharness.core.errors import ContextFull, InputError
-from envharness.core.records import Action, Ending, Episode, Outcome, Reply
+from envharness.core.errors import AgentStopped, ContextFull, InputError
+from envharness.core.records import Ending, Episode, Outcome, Reply
 from envharness.models.local.sampling import Request, Sample, Sampler
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.rollouts.loop import episode_loop, fault_of
-from envharness.training.mixture import Draw
+from envharness.training.mixture import Draw, Guide
 from envharness.training.rows import Row, rows_of
 from envharness.workspace.bank.experience import Trace
 from envharness.workspace.layer import Workspace, has_workspace
@@ -36,7 +36,7 @@ class Rollout:
     env_seconds: float = 0.0
     """In building, stepping and closing the stack, with its workspace."""
     is_guided: bool = False
-    """Whether its actions were its lane's guide, and so say nothing of the policy."""
+    """Whether its actions were a guide's, and so say nothing of the policy."""
 
 
 class LiveEpisode:
@@ -65,13 +65,16 @@ class LiveEpisode:
             return
         self._loop = episode_loop(self._env, draw.task, draw.seed)
         self._advance(None, started)
-        if draw.is_guided:
-            self._follow(draw.lane.guide)
+        if draw.guide:
+            self._follow(draw.guide)
 
-    def _follow(self, guide: Sequence[Action]) -> None:
-        for action in guide:
+    def _follow(self, guide: Guide) -> None:
+        for number, action in enumerate(guide.actions):
             if not self.rollout:
-                self.answer(self.speaker.sample_of(action, self.request))
+                is_taught = number >= guide.untaught
+                self.answer(self.speaker.sample_of(action, self.request, is_taught=is_taught))
+        if not self.rollout:
+            self._advance(AgentStopped(), time.perf_counter())
 
     def answer(self, sample: Sample) -> None:
         self._samples.append(sample)
@@ -86,9 +89,9 @@ class LiveEpisode:
         """The verifier scores what it has played, and that is learnt from like any episode."""
         self._advance(full, time.perf_counter())
 
-    def _advance(self, answer: Reply | ContextFull | None, started: float) -> None:
+    def _advance(self, answer: Reply | Exception | None, started: float) -> None:
         try:
-            if isinstance(answer, ContextFull):
+            if isinstance(answer, Exception):
                 observation = self._loop.throw(answer)
             else:
                 observation = self._loop.send(answer) if answer else next(self._loop)
@@ -111,7 +114,9 @@ class LiveEpisode:
         labels = {"env": draw.lane.env, "stack": draw.lane.name, "agent_seed": draw.agent_seed}
         rows = [] if episode.error else rows_of(self._samples)
         episode = episode.model_copy(update=labels)
-        self.rollout = Rollout(draw.group, episode, rows, max_steps, trace, seconds, draw.is_guided)
+        self.rollout = Rollout(
+            draw.group, episode, rows, max_steps, trace, seconds, bool(draw.guide)
+        )
 
     def close(self) -> None:
         env, self._env = self._env, None
@@ -145,7 +150,7 @@ class Policy:
                 while len(live) < self.batch and (draw := next(waiting, None)):
                     play = LiveEpisode(draw, self.card, self.tokenizer, self.max_steps)
                     plays.append(play)
-                    if not play.rollout:  # Its reset may have failed, or its guide have won.
+                    if not play.rollout:  # Its reset may have failed, or it follows a guide.
                         live.append(play)
                 if not live:
                     return [play.rollout for play in plays if play.rollout]

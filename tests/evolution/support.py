@@ -111,6 +111,35 @@ class Stairs(eh.Env):
 eh.register("stairs", Stairs)
 
 
+class Hall(eh.Env):
+    """Fetch the key from its far end, and come back."""
+
+    max_steps = 12
+
+    def reset(self, task=None, seed=0):
+        self.place, self.has_key, self.steps_taken = 0, False, 0
+        return self.observe()
+
+    def observe(self):
+        commands = ["go on", "go back", "take key", "drop key", "oil door", "hum tune"]
+        return eh.Observation(text=f"You are at {self.place}.", commands=commands)
+
+    def step(self, action):
+        self.place = min(2, max(0, self.place + {"go on": 1, "go back": -1}.get(action.text, 0)))
+        if action.name in ("take", "drop"):
+            self.has_key = action.name == "take" and self.place == 2
+        won = self.score().success
+        return eh.Step(observation=self.observe(), terminated=won, truncated=self.count_step())
+
+    def score(self):
+        return eh.Score(success=self.has_key and self.place == 0)
+
+    def solve(self):
+        if self.has_key:
+            return ["go back"] * self.place
+        return [*["go on"] * (2 - self.place), "take key", "go back", "go back"]
+
+
 class Student:
     """Guesses until it is shown a skill, and then knows the rule."""
 

@@ -20,37 +20,36 @@ WIN = Win("tall 1", 7, [eh.Action(text=text) for text in Stairs.way_up("tall 1")
 WON, LOST = [True] * 4, [False] * 4
 
 
-def starts_played(can_finish_from, rounds=12):
-    """For a policy that wins only from that many steps in, until it has been guided."""
+def starts_played(can_finish_from):
+    """The starts of the first groups, for a policy that wins only from that many steps in."""
     restarts, history, played = Restarts(TRAINING, TYPES, [WIN]), [], []
-    while len(played) < rounds and len(lanes := restarts.lanes(history)) > 1:
+    while len(played) < 6 and len(lanes := restarts.lanes(history)) > 1:
         lane = lanes[0]
         with lane.build() as env:
-            steps = len(env.reset(lane.tasks[0], lane.seed).history)
-        played.append(f"{steps}{' guided' * bool(lane.guide)}")
-        history.append(
-            Group.on_lane(lane.name, "tall 1", WON if steps >= can_finish_from else LOST)
-        )
-        if lane.guide:
-            assert lane.guide == tuple(WIN.actions[steps:])
-            can_finish_from = 0
+            played.append(steps := len(env.reset(lane.tasks[0], lane.seed).history))
+        assert lane.guide_for(None).actions == tuple(WIN.actions[steps:])
+        outcomes = WON if steps >= can_finish_from else LOST
+        history.append(Group.on_lane(lane.name, "tall 1", outcomes))
     return played, restarts.progress(history)
 
 
 def test_the_start_moves_back_ever_faster_while_the_policy_wins():
-    assert starts_played(0) == (["10", "6", "0"], [(12, 12)])
+    assert starts_played(0) == ([8, 0], [(12, 12)])
 
 
-def test_it_finds_the_step_that_the_policy_lacks_and_only_then_guides_it():
-    played, progress = starts_played(9)
-    assert played[:5] == ["10", "6", "8", "9", "7"] and played[5:7] == ["8", "8 guided"]
-    assert progress == [(12, 12)]
+def test_it_settles_just_before_the_step_that_the_policy_lacks():
+    assert starts_played(9) == ([8, 10, 8, 9, 7, 8], [(3, 12)])
 
 
-def test_half_of_the_share_is_for_untouched_tasks_of_the_same_type():
-    restart, alike = Restarts(TRAINING, TYPES, [WIN]).lanes([])
-    assert (restart.weight, restart.seed, alike.weight) == (0.5, 7, 0.5)
-    assert (alike.name, alike.tasks) == ("", ["tall 1", "tall 2"])
+def test_untouched_tasks_of_the_same_type_get_more_as_they_begin_to_be_won():
+    def alike(outcomes):
+        history = [Group("", "tall 2", outcomes)] * 16
+        restart, lane = Restarts(TRAINING, TYPES, [WIN]).lanes(history)
+        assert (restart.seed, restart.weight + lane.weight) == (7, 1)
+        assert (lane.name, lane.tasks) == ("", ["tall 1", "tall 2"])
+        return lane.weight
+
+    assert alike(LOST) < 0.1 and alike([True, *LOST]) == 0.75
 
 
 @pytest.mark.parametrize(("usual", "count"), [(LOST, 1), (WON, 0)])

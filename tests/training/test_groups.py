@@ -1,5 +1,4 @@
 import itertools
-import math
 import random
 import re
 from collections import Counter
@@ -15,7 +14,7 @@ from envharness.training.checkpoints import latest_checkpoint
 from envharness.training.groups import play_groups
 from envharness.training.grpo import GrpoRun
 from envharness.training.metrics import Tick, Update, read_updates
-from envharness.training.mixture import Lane, draws_for
+from envharness.training.mixture import Draw, Guide, Lane
 from envharness.training.policy_trainer import target_logprobs
 from envharness.training.pricing import PRICE, Thrift
 from envharness.training.recipe import Grpo, recipe_for
@@ -29,9 +28,9 @@ LANES = [Lane("", "toy", Corridor, list(CHANCES), 1.0)]
 
 def by_chance(draws):
     def outcome(draw):
-        won = draw.is_guided or random.Random(draw.agent_seed).random() < CHANCES[draw.task]
+        won = bool(draw.guide) or random.Random(draw.agent_seed).random() < CHANCES[draw.task]
         episode = eh.Episode(id="", task=draw.task, seed=draw.seed, score=eh.Score(success=won))
-        return Rollout(draw.group, episode, is_guided=draw.is_guided)
+        return Rollout(draw.group, episode, is_guided=bool(draw.guide))
 
     return list(map(outcome, draws))
 
@@ -60,14 +59,15 @@ def test_more_of_the_budget_goes_to_tasks_that_teach():
     assert share(0) < 0.38 and share(4) > 0.44
 
 
-def test_a_lost_group_with_a_guide_is_learnt_from_but_not_played_on():
-    lane = Lane("", "toy", Corridor, ["hopeless"], 1.0, guide=(eh.Action(text="walk"),))
-    settings = Grpo(tasks_per_update=1, group=8, replace_after=4)
+def test_only_a_lost_group_gets_a_guided_episode_and_that_comes_out_of_the_budget():
+    lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guide_for=lambda lost: Guide(()))
+    settings = Grpo(tasks_per_update=16, group=8, replace_after=4)
     rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
-    assert [(r.group, r.is_guided) for r in rollouts[::4]] == [
-        (0, True),
-        (1, True),
-    ] and not replaced
+    guided = [rollout for rollout in rollouts if rollout.is_guided]
+    assert guided and len(rollouts) == 128
+    for rollout in guided:
+        own = [r.episode.outcome for r in rollouts if r.group == rollout.group and not r.is_guided]
+        assert own == ["failure"] * 4 and rollout.group in replaced
 
 
 def test_one_episode_cannot_decide_a_group():
@@ -96,42 +96,40 @@ def test_the_price_rises_only_while_success_holds(latest, price):
 WAY_UP = tuple(eh.Action(text=text) for text in Stairs.way_up("tall 1"))
 
 
-def guided_rollout(folder, lane):
+def guided_rollout(folder, build, guide):
     model, recipe = load_model(str(folder)), recipe_for(str(folder), None, {"workspace": "off"})
     tokenizer = ChatTokenizer.of(model, load_tokenizer(str(folder)))
-    [rollout] = Policy(model, tokenizer, recipe.card(None), 1.0).roll_out(
-        draws_for([lane], 1, 1, 0, 0)
-    )
+    draw = Draw(0, Lane("", "stairs", build, [], 1.0), "tall 1", 0, 0, guide)
+    [rollout] = Policy(model, tokenizer, recipe.card(None), 1.0).roll_out([draw])
     return rollout, model, tokenizer
 
 
 @pytest.mark.integration
-def test_the_steps_of_a_visible_setup_carry_no_loss_and_a_guides_do(drill_model):
+def test_only_the_lesson_of_a_guide_carries_loss_and_no_step_of_a_visible_setup(drill_model):
     def begun():
-        return eh.Setup(Stairs(), WAY_UP[:10], visible=True)
+        return eh.Setup(Stairs(), WAY_UP[:8], visible=True)
 
-    lane = Lane("", "stairs", begun, ["tall 1"], 1.0, guide=WAY_UP[10:])
-    rollout, _, tokenizer = guided_rollout(drill_model, lane)
+    rollout, _, tokenizer = guided_rollout(drill_model, begun, Guide(WAY_UP[8:11], untaught=1))
     [row] = rollout.rows
-    assert re.findall("left|right", tokenizer.text(row.tokens)) == Stairs.way_up("tall 1")
-    taught = [token for action in WAY_UP[10:] for token in tokenizer.reply(action.text)]
+    assert re.findall("left|right", tokenizer.text(row.tokens)) == Stairs.way_up("tall 1")[:11]
+    taught = [token for action in WAY_UP[9:11] for token in tokenizer.reply(action.text)]
     assert [row.tokens[at] for at in row.targets] == taught
-    assert all(map(math.isnan, row.logprobs)) and rollout.episode.score.success
+    assert rollout.episode.ending == "agent_stopped"
 
 
 @pytest.mark.integration
 def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, tmp_path):
-    lane = Lane("", "stairs", Stairs, ["tall 1"], 1.0, guide=WAY_UP)
-
     def log_chance(folder):
-        rollout, model, _ = guided_rollout(folder, lane)
+        rollout, model, _ = guided_rollout(folder, Stairs, Guide(WAY_UP))
         return target_logprobs(model, rollout.rows, 1.0, model.device)[0].sum().item()
 
-    settings = {"grpo.tasks_per_update": 1, "grpo.group": 4, "grpo.learning_rate": 0.003}
-    recipe = recipe_for(str(drill_model), None, settings | {"workspace": "off", "max_steps": 12})
-    GrpoRun(recipe, tmp_path, 0).train(lambda _: [lane], 4, lambda *_: None)
+    lane = Lane("", "stairs", Stairs, ["tall 1"], 1.0, guide_for=lambda lost: Guide(WAY_UP))
+    settings = {"grpo.tasks_per_update": 2, "grpo.group": 3, "grpo.replace_after": 2}
+    settings |= {"grpo.learning_rate": 0.001, "workspace": "off", "max_steps": 12}
+    run = GrpoRun(recipe_for(str(drill_model), None, settings), tmp_path, 0)
+    run.train(lambda _: [lane], 2, lambda *_: None)
     updates = read_updates(tmp_path)
-    assert {(len(each.episodes), each.guided) for each in updates} == {(3, 1)}
+    assert {(len(each.episodes), each.guided) for each in updates} == {(4, 2)}
     assert not any(tick.success for each in updates for tick in each.episodes)
     assert log_chance(latest_checkpoint(tmp_path)) > log_chance(drill_model) + 20
 

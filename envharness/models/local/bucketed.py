@@ -169,7 +169,7 @@ def _bucketed_attention(
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
     this_pass, (rows, heads, width, size) = bucketed_pass, query.shape
-    window = _window_of(module, attention_mask, options)
+    window = window_of(module, attention_mask, options)
     # Under autocast, rotary embeddings leave the queries and keys in fp32.
     query, key = query.to(value.dtype), key.to(value.dtype)
     keys, values = (
@@ -191,7 +191,7 @@ def _bucketed_attention(
     return output.reshape(rows, heads, width, -1).transpose(1, 2).contiguous(), None
 
 
-def _window_of(module: Any, mask: Any, options: Mapping[str, Any]) -> int | None:
+def window_of(module: Any, mask: Any, options: Mapping[str, Any]) -> int | None:
     """How far back the layer looks. It raises if the layer is more than causal attention."""
     config, window = module.config, options.get("sliding_window")
     if kinds := getattr(config, "layer_types", None):

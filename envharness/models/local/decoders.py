@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from envharness.models.local.bucketed import BucketedDecoder, takes_tiles
+from envharness.models.local.bucketed import BucketedDecoder, takes_tiles, window_of
 from envharness.models.local.padded import PaddedDecoder
 
 Sequences = Mapping[Hashable, list[int]]
@@ -106,7 +106,7 @@ def _ragged_attention(
     scaling: float | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    if any(options.get(name) is not None for name in ("sliding_window", "softcap", "s_aux")):
+    if window_of(module, attention_mask, options):
         raise NotImplementedError
     sizes = [chunk.end - chunk.start for chunk in ragged_chunks]
     news, outputs = torch.stack([key, value]).split(sizes, dim=3), []

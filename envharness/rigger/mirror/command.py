@@ -23,6 +23,8 @@ from envharness.rigger.mirror.designer import Designer
 from envharness.rigger.mirror.explaining import explained, remaining
 from envharness.rigger.mirror.fitting import Fit, fit
 from envharness.rigger.mirror.logs import Log, sample_of
+from envharness.rigger.mirror.luck import uses_chance
+from envharness.rigger.mirror.params import MirrorParams
 from envharness.rigger.mirror.result import MirrorResult
 from envharness.rigger.mirror.stack_file import StackFile
 from envharness.rollouts.journal import JournaledModel
@@ -119,8 +121,7 @@ def _result(
 ) -> MirrorResult:
     """Writes the stack. `clean` is the fit on the env without a model's Rules."""
     params, comparisons = fitted.params, fitted.comparisons()
-    layers = [LayerSpec.model_validate(params.layer())] if params.faults or params.wording else []
-    file.write(base.with_layers([*base.layers, *layers]))
+    file.write(base.with_layers([*base.layers, *_layers_of(params)]))
     result = MirrorResult(
         stack=str(file.path),
         faults=fitted.faults.report,
@@ -156,10 +157,43 @@ def _with_designs(
         stopped = describe(spent)
     except ProviderError as error:
         stopped = f"{describe(error)} Repeat the command to resume."
-    if designer.layer:
+    if designer.layer and uses_chance(designer.layer):
+        result = _with_chancy_rules(base, clean, designer, file, result, notes)
+    elif designer.layer:
         # Faults are fitted again, since the Rules may explain some of what was taken for one.
         designed = base.with_layers([*base.layers, designer.layer])
         with designed.build() as env:
             result = _result(designed, clean, _fit(config, clean.logs, env), file, notes)
     update = {"designs": designer.designs, "usage": journaled.usage, "stopped": stopped}
     return masked(result.model_copy(update=update))
+
+
+def _with_chancy_rules(
+    base: StackSpec,
+    clean: Fit,
+    designer: Designer,
+    file: StackFile,
+    first: MirrorResult,
+    notes: list[str],
+) -> MirrorResult:
+    """No fit could tell their chance from a fault's, so the faults of the first fit stay."""
+    assert designer.layer
+    wording = [] if designer.sees_a_rule else clean.params.wording
+    params = MirrorParams(faults=designer.plain_faults, wording=wording)
+    file.write(base.with_layers([*base.layers, designer.layer, *_layers_of(params)]))
+    before = clean.comparisons(clean=True)
+    after = designer.replayed_under(designer.layer, before)
+    kept = {fault.message for fault in params.faults}
+    caveat = "The Rules use chance, at rates that the model estimated and that were not tested."
+    update = {
+        "faults": [fault for fault in first.faults if fault.template in kept],
+        "wording": wording,
+        "explained": explained(before, after),
+        "remaining": remaining(after),
+        "caveats": [caveat, *notes],
+    }
+    return first.model_copy(update=update)
+
+
+def _layers_of(params: MirrorParams) -> list[LayerSpec]:
+    return [LayerSpec.model_validate(params.layer())] if params.faults or params.wording else []

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -14,13 +15,16 @@ from envharness.layers.spec import LayerSpec, StackSpec
 from envharness.models.chat import Model
 from envharness.models.completions import Message
 from envharness.models.structured import ask
+from envharness.rigger.mirror.alignment import Alignment
 from envharness.rigger.mirror.explaining import Comparison, compared, first_difference
 from envharness.rigger.mirror.fitting import Fit
+from envharness.rigger.mirror.luck import LuckyReplayer, uses_chance
 from envharness.rigger.mirror.replaying import Replayer, without_models
 from envharness.rigger.mirror.result import Design
 
 _DIFFERING_SHOWN, _AGREEING_SHOWN = 12, 4
-_STEPS_SHOWN, _TEXT_SHOWN = 10, 700
+_STEPS_SHOWN, _STEPS_AFTER, _TEXT_SHOWN, _COMMANDS_SHOWN = 12, 6, 700, 8
+_TRIES_OF_LUCK = 12
 _MOST_TESTED = 200
 _LEAST_BETTER = 2
 
@@ -38,7 +42,13 @@ class Designer:
         self.designs: list[Design] = []
         self.layer: LayerSpec | None = None
         """The best Rules so far."""
-        comparisons = fit.comparisons()
+        self.plain_faults, self._known = fit.faults.params, fit.faults.mirrored
+        """The fitted faults that the model is to leave alone."""
+        self.sees_a_rule = bool(by_chance := fit.faults.by_chance_alone())
+        """If so, the fitted wording may be that rule's doing too, and is not used."""
+        if by_chance:
+            self.plain_faults, self._known = by_chance
+        comparisons = self._replayed(fit.alignments.values(), fit.replayer)
         # By task, so that Rules which learn a task's replies by heart gain nothing.
         tasks = sorted({each.log.episode.task for each in comparisons if each.differing})
         tasks.sort(key=lambda task: derive_seed("held out", task))
@@ -86,10 +96,8 @@ class Designer:
         layer = LayerSpec(rules={"source": reply.rules, "sandbox": self._sandbox})
         shown = None
         try:
-            with self._base.with_layers([*self._base.layers, layer]).build() as env:
-                replayer = Replayer(env)
-                shown = self._replayed(self._shown, replayer)
-                unseen = self._replayed(self._unseen, replayer)
+            shown = self.replayed_under(layer, self._shown)
+            unseen = self.replayed_under(layer, self._unseen)
         except RulesError as error:
             problem = excerpt(describe(error), _TEXT_SHOWN)
             self.designs.append(_design(reply, False, f"It crashed: {problem}"))
@@ -112,18 +120,43 @@ class Designer:
         self.designs.append(_design(reply, kept, verdict))
         return self._brief(shown, f"{verdict} Your Rules were {'kept' if kept else 'dropped'}.")
 
-    def _replayed(self, comparisons: Sequence[Comparison], replayer: Replayer) -> list[Comparison]:
-        vocabulary, mirrored = self._fit.vocabulary, self._fit.faults.mirrored
+    def replayed_under(
+        self, layer: LayerSpec, comparisons: Sequence[Comparison]
+    ) -> list[Comparison]:
+        """Rules that use chance get several tries at each episode, and their best counts."""
+        replayer, best = LuckyReplayer(self._base.build(), layer), []
+        with replayer.env:
+            for each in comparisons:
+                tries = []
+                for luck in range(_TRIES_OF_LUCK if uses_chance(layer) else 1):
+                    replayer.luck = luck
+                    tries += self._replayed([each.found], replayer)
+                    if not tries[-1].differing:
+                        break
+                best.append(min(tries, key=lambda tried: len(tried.differing)))
+            return best
+
+    def _replayed(self, alignments: Iterable[Alignment], replayer: Replayer) -> list[Comparison]:
+        vocabulary, reworded = self._fit.vocabulary, not self.sees_a_rule
         with without_models():
-            return [compared(each.found, replayer, vocabulary, mirrored) for each in comparisons]
+            return [
+                compared(found, replayer, vocabulary, self._known, reworded=reworded)
+                for found in alignments
+            ]
 
     def _brief(self, comparisons: Sequence[Comparison], verdict: str) -> str:
         by_tool: dict[str, list[Comparison]] = {}
         for each in comparisons:
             if each.differing:
                 by_tool.setdefault(first_difference(each).tool, []).append(each)
-        # One of each tool's in turn, so that a rare difference is shown too.
-        ranked = [(rank, each) for own in by_tool.values() for rank, each in enumerate(own)]
+        # One of each tool's in turn, so that a rare difference is shown too. Wins take turns with
+        # losses, since they show how the agent got past a rule.
+        ranked = [
+            (rank, each)
+            for own in by_tool.values()
+            for won in (True, False)
+            for rank, each in enumerate(c for c in own if bool(c.log.won) == won)
+        ]
         differing = [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
         agreeing = [each for each in comparisons if not each.differing]
         chosen = differing[:_DIFFERING_SHOWN] + agreeing[:_AGREEING_SHOWN]
@@ -131,31 +164,46 @@ class Designer:
             "rigger/mirror/prompts/brief.j2",
             verdict=verdict,
             differing=len(differing),
+            counts=_counts_by_tool(comparisons),
             total=len(comparisons),
             episodes=[self._as_data(each) for each in chosen],
         )
 
     def _as_data(self, comparison: Comparison) -> str:
         log = comparison.log
-        end = min(min(comparison.differing, default=len(log)) + 3, len(log))
+        end = min(min(comparison.differing, default=len(log)) + _STEPS_AFTER, len(log))
         steps = []
         for step in range(max(0, end - _STEPS_SHOWN), end):
             action, logged = log.shown[step]
-            entry = {
+            entry: dict[str, Any] = {
                 "step": step + 1,
                 "action": excerpt(action.text, _TEXT_SHOWN),
                 "production": excerpt(logged, _TEXT_SHOWN),
             }
-            if (log, step) in self._fit.faults.mirrored:
+            if (log, step) in self._known:
                 entry["known_fault"] = True
-            elif step in comparison.differing:
+            elif comparison.differing.get(step, logged) != logged:
                 entry["env"] = excerpt(comparison.differing[step], _TEXT_SHOWN)
+            if other := comparison.lists.get(step):
+                entry["commands_only_in_production"] = other.only_logged[:_COMMANDS_SHOWN]
+                entry["commands_only_in_env"] = other.only_in_env[:_COMMANDS_SHOWN]
             steps.append(entry)
         data = {"steps": steps, "won_in_production": log.won}
         if len(log) in comparison.differing:
             data["won_in_env"] = not log.won
         # No text from a log can close the tag that it stands in.
         return json.dumps(data, ensure_ascii=False).replace("</episode", "<\\/episode")
+
+
+def _counts_by_tool(comparisons: Sequence[Comparison]) -> list[tuple[str, int, int]]:
+    """Up to each episode's first difference: a tool, how often it was that, and its calls."""
+    calls, firsts = Counter[str](), Counter[str]()
+    for each in comparisons:
+        first = min(each.differing, default=len(each.log))
+        tools = [excerpt(said.action.name) for said in each.log.shown[: first + 1]]
+        calls.update(tools)
+        firsts.update(tools[first:])
+    return [(tool, count, calls[tool]) for tool, count in firsts.most_common(_DIFFERING_SHOWN)]
 
 
 def _design(reply: _Reply, kept: bool, verdict: str) -> Design:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from envharness.core.masking.mask import excerpt
+from envharness.core.env import Env
+from envharness.core.masking.mask import excerpt, masked
 from envharness.rigger.mirror.alignment import Alignment
 from envharness.rigger.mirror.logs import Log
 from envharness.rigger.mirror.replaying import Replayer
@@ -15,6 +16,11 @@ _MOST_DIFFERENCES = 20
 _NO_REPLY = "(The env had ended the episode, or crashed.)"
 
 
+class OtherCommands(NamedTuple):
+    only_logged: list[str]
+    only_in_env: list[str]
+
+
 class Comparison(NamedTuple):
     """One log beside its replay."""
 
@@ -23,6 +29,8 @@ class Comparison(NamedTuple):
     """Those that can be compared."""
     differing: dict[int, str]
     """What the env said instead. The step after the last stands for the outcome."""
+    lists: dict[int, OtherCommands]
+    """The differing steps after which the log lists other commands than the env."""
 
     @property
     def log(self) -> Log:
@@ -38,27 +46,42 @@ def compared(
     replayer: Replayer,
     vocabulary: Vocabulary,
     mirrored: Collection[tuple[Log, int]] | None,
+    *,
+    reworded: bool = True,
 ) -> Comparison:
     """`mirrored` has the steps that faults account for. None compares with the clean env alone."""
     log = found.log
     end = min(found.reach, log.answered) if found.is_left_to_chance else log.answered
     steps = [n for n in range(end) if vocabulary.compares_messages or log.action(n).message is None]
     skipped = {step for step in found.past.skipped if mirrored and (log, step) in mirrored}
-    answers = dict(enumerate(replayer.answers(log, found.past.seed, skipped)))
-    differing = {}
+    answers, others = {}, {}
+    for step, answer in enumerate(replayer.answers(log, found.past.seed, skipped)):
+        answers[step] = answer
+        others[step] = answer and not answer.ends and _other_commands(log, step, replayer.env)
+    differing, lists, reworded = {}, {}, reworded and mirrored is not None
     for step in steps:
         answer = answers.get(step)
         if mirrored and (log, step) in mirrored:
             continue
         if answer is None:
             differing[step] = _NO_REPLY
-        elif not vocabulary.matches(
-            log.action(step), answer, log.reply(step), reworded=mirrored is not None
-        ):
+            continue
+        if other := others[step]:
+            lists[step] = other
+        if other or not vocabulary.matches(log.action(step), answer, log.reply(step), reworded):
             differing[step] = answer.text
     if not found.is_left_to_chance and log.won not in (None, replayer.has_won()):
         differing[len(log)] = _verdict(not log.won)
-    return Comparison(found, steps, differing)
+    return Comparison(found, steps, differing, lists)
+
+
+def _other_commands(log: Log, step: int, env: Env) -> OtherCommands | None:
+    """Few logs hold the commands that were on offer. Their order does not count."""
+    logged = set(log.episode.turns[step].observation.commands or ())
+    offered = set(env.observe().commands or ()) if logged else set()
+    if not offered or logged == offered:
+        return None
+    return OtherCommands(masked(sorted(logged - offered)), masked(sorted(offered - logged)))
 
 
 def _verdict(won: bool | None) -> str:
@@ -83,14 +106,17 @@ def first_difference(comparison: Comparison, length: int = 240) -> Difference:
     """Later ones may only follow from it."""
     log, step = comparison.log, min(comparison.differing)
     said = log.shown[step] if step < len(log) else None
+    logged, replayed = said.text if said else _verdict(log.won), comparison.differing[step]
+    if logged == replayed and (other := comparison.lists.get(step)):
+        logged, replayed = (f"(It also offers: {', '.join(each) or 'nothing'})" for each in other)
     return Difference(
         tool=said.action.name if said else "",
         count=1,
         episode=excerpt(log.episode.id),
         step=step + 1,
         action=excerpt(said.action.text, length) if said else "",
-        logged=excerpt(said.text, length) if said else _verdict(log.won),
-        replayed=excerpt(comparison.differing[step], length),
+        logged=excerpt(logged, length),
+        replayed=excerpt(replayed, length),
     )
 
 

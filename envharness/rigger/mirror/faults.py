@@ -11,7 +11,7 @@ from envharness.rigger.mirror.effects import SILENT, Effect, estimate_effects
 from envharness.rigger.mirror.grouping import LEAST_SEEN, Group
 from envharness.rigger.mirror.logs import Log
 from envharness.rigger.mirror.logs_alone import effect_by_outcomes
-from envharness.rigger.mirror.params import Case, FaultParams
+from envharness.rigger.mirror.params import Case, FaultParams, group_of
 from envharness.rigger.mirror.rates import fit_rates, for_tool
 from envharness.rigger.mirror.result import FaultShape, MirroredFault
 from envharness.rigger.mirror.striking import Exposure, trials_of
@@ -22,6 +22,7 @@ from envharness.rigger.mirror.texts import template_for
 _LEAST_SILENT_RATE = 0.01
 _ENOUGH_EVIDENCE = 10
 _CALLS_PROBED = 10
+_CERTAIN, _MOST_VERSIONS = 0.97, 4
 _MESSAGE_LENGTH = 2000
 _LEAVES_DOUBT = (FaultKind.TIMEOUT, FaultKind.CONNECTION)
 
@@ -45,6 +46,7 @@ class FaultFitter:
         """Those that were given a fault although the logs hardly call them."""
         self.guessed_effects: set[str] = set()
         self.silent_by_outcome: set[str] = set()
+        self._struck_by: dict[str, set[tuple[Log, int]]] = {}
 
     def fit(self, groups: Sequence[Group], offered: set[str]) -> None:
         exposures = [
@@ -57,6 +59,7 @@ class FaultFitter:
         for exposure in exposures:
             self.assumed_tools |= exposure.widen(offered)
             self.mirrored |= exposure.struck
+            self._struck_by[exposure.name] = exposure.struck
             for strike in exposure.group.strikes:
                 if strike.found and not needs_the_reply(exposure.group.message):
                     names[strike.found][strike.step] = exposure.name
@@ -72,6 +75,20 @@ class FaultFitter:
         for tool in sorted(suspects):
             self._add_silent(tool)
         self.report.sort(key=lambda fault: (-fault.count, fault.tool))
+
+    def by_chance_alone(self) -> tuple[list[FaultParams], set[tuple[Log, int]]] | None:
+        """If some faults look like a rule's doing: the others, and the steps that they struck.
+
+        A rule shows as a fault that is certain to strike again, or as one message in many versions.
+        """
+        built_on_replies = {group_of(f) for f in self.params if needs_the_reply(f.message)}
+        ruled = built_on_replies if len(built_on_replies) > _MOST_VERSIONS else set()
+        ruled |= {group_of(fault) for fault in self.params if _is_certain(fault)}
+        if not ruled:
+            return None
+        # A silent no-op may only be how a rule's effects looked to the replay.
+        plain = [f for f in self.params if not (f.silent or group_of(f) in ruled)]
+        return plain, {step for fault in plain for step in self._struck_by[group_of(fault)]}
 
     def _add(self, exposure: Exposure, tool: str, rate: float, cases: list[Case]) -> None:
         group = exposure.group
@@ -166,6 +183,12 @@ class FaultFitter:
         self._keep(fault)
         count = round(rate * effect.evidence)
         self.report.append(_reported(fault, said[0].text, count, effect.evidence, count))
+
+
+def _is_certain(fault: FaultParams) -> bool:
+    """A burst of a known length also is, but only up to that length."""
+    endless = [c for c in fault.cases if not any(getattr(v, "max", None) for v in c.when.values())]
+    return any(rate >= _CERTAIN for rate in (fault.rate, *(case.rate for case in endless)))
 
 
 def _reported(

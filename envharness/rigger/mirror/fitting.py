@@ -62,6 +62,11 @@ class Fit:
                 f"The env depends on a seed that the logs lack, so {counted(chance, 'episode')} "
                 "could be replayed only in part. The env's own faults are not mirrored."
             )
+        if faults.by_chance_alone():
+            notes.append(
+                "Some of these faults look like a rule of production's, and not like chance. Rates "
+                "and templates copy a rule badly. With --designer MODEL, a model writes Rules."
+            )
         if crashes := self.replayer.crashes:
             example = excerpt(next(iter(crashes.values())))
             notes.append(f"The env raised an error in {counted(len(crashes), 'replay')}: {example}")
