@@ -16,6 +16,8 @@ from envharness.workspace.views import without_workspace
 
 DESIGNERS = {"control": "none", "sft": "none", "oracle": "none", "random": "random"}
 AT_ONCE = 32
+MIRRORS = Path(__file__).with_name("mirrors")
+"""A model wrote these from the logs. They are kept, so that a rerun needs no model."""
 
 
 class Practice(eh.Rules):
@@ -125,6 +127,8 @@ class Study:
             settings |= self.plan.get("aimed", {})
             if self.name == "no_signal":
                 given["demonstrations"] = self.demonstrations()
+            elif self.name == "field" and (mirror := MIRRORS / case).exists():
+                given["start_from"] = mirror
             elif self.name != "saturated":
                 given["start_from"] = self.logs(case)
         # A run's folder follows from all that it is given, so studies share their controls.

@@ -28,6 +28,7 @@ class _Setback(NamedTuple):
     """How many actions had reached the stack by then."""
     goal: int
     """It is overcome once the solver's plan is no longer than this."""
+    is_block: bool = False
 
 
 def rescue(build: Callable[[], Env], lost: Episode) -> Guide | None:
@@ -60,7 +61,7 @@ class _Replay:
                 break
             offered = step.observation.commands
             if _is_blocked(step) or (offered and plan[0].text not in offered):
-                found.append(_Setback(count, len(plan) - 1))
+                found.append(_Setback(count, len(plan) - 1, _is_blocked(step)))
             elif step.intervention and len(plan) > lengths[-1]:  # It may have undone something.
                 found.append(_Setback(count, max(0, len(plan) - _STEPS_TO_MAKE_UP)))
             lengths.append(len(plan))
@@ -69,6 +70,8 @@ class _Replay:
 
     def way_past(self, setback: _Setback) -> list[Action]:
         before = self.actions[: setback.steps]
+        if setback.is_block and self._looks_like_a_success(before):
+            return []
         self._play(before)
         solver, way, planned = PersistentSolver(self.env, 0, 1, {}), list[Action](), list[Action]()
         while self._steps_left() > setback.goal:
@@ -83,10 +86,20 @@ class _Replay:
             if self._play([*before, *shorter]) <= setback.goal:
                 way = shorter
         if rounds := [place for place, action in enumerate(way) if action not in planned]:
-            return way[: rounds[-1] + 1]
+            way_round = way[: rounds[-1] + 1]
+            # Then it goes on with what the agent wanted, which need not be what the solver wants.
+            self._play([*before, *way_round])
+            resumes = setback.is_block and way != way_round
+            resumes = resumes and not self.env.step(before[-1]).refused
+            return [*way_round, before[-1]] if resumes else way
         # Whether a call is worth repeating, the solver knows from what the agent cannot see.
         is_retry = any(a == b for a, b in itertools.pairwise([before[-1], *way]))
         return [] if is_retry or len(way) < _STEPS_TO_MAKE_UP else way
+
+    def _looks_like_a_success(self, actions: Sequence[Action]) -> bool:
+        """Whether the last was blocked in the words of a success, so that no agent could tell."""
+        self._play(actions)
+        return self.env.observe().text == self.env.unwrapped.step(actions[-1]).observation.text
 
     def _play(self, actions: Sequence[Action]) -> float:
         self.env.reset(self.lost.task, seed=self.lost.seed or 0)

@@ -11,6 +11,7 @@ from envharness.training.mixture import Draw, Lane, draws_for
 from envharness.training.recipe import Grpo
 from envharness.training.rollouts import Rollout
 
+_MOST_GUIDES = 2
 Play = Callable[[Sequence[Draw]], list[Rollout]]
 
 
@@ -18,7 +19,7 @@ class Played(NamedTuple):
     rollouts: list[Rollout]
     """Those of a group stand together."""
     replaced: frozenset[int]
-    """The groups that were given up, and get no advantages. Each may have one guided episode."""
+    """The groups that were given up, and get no advantages. Each may have guided episodes."""
 
 
 def play_groups(
@@ -47,7 +48,8 @@ def play_groups(
                 to_finish += group[opening:]
                 continue
             replaced.add(group[0].group)
-            guide_for = group[0].lane.guide_for
-            if left and lost and guide_for and (guide := guide_for(lost[0])):
-                to_finish.append(replace(group[opening], guide=guide))
+            if left and (guide_for := group[0].lane.guide_for):
+                found = [guide for episode in lost[:_MOST_GUIDES] if (guide := guide_for(episode))]
+                guides = [guide for n, guide in enumerate(found) if guide not in found[:n]]
+                to_finish += [replace(group[opening], guide=guide) for guide in guides]
     return Played(sorted(rollouts, key=lambda rollout: rollout.group), frozenset(replaced))

@@ -207,17 +207,15 @@ def _has_won(rollout: Rollout) -> bool:
 
 def _lessons(rollouts: Sequence[Rollout], seed: int) -> list[list[Row]]:
     """Each guided episode, beside a few of the policy's own wins, lest it forget how to win."""
-    rng = random.Random(seed)
+    rng, lessons = random.Random(seed), []
     wins = [rollout for rollout in rollouts if _has_won(rollout) and not rollout.is_guided]
-    return [
-        [
-            row
-            for each in (guided, *rng.sample(wins, min(_REHEARSED, len(wins))))
-            for row in each.rows
-        ]
-        for guided in rollouts
-        if guided.is_guided and guided.rows
-    ]
+    whole = [win for win in wins if not (win.episode.first and win.episode.first.history)] or wins
+    for guided in rollouts:
+        if guided.is_guided and guided.rows:
+            rehearsed = rng.sample(whole, min(_REHEARSED, len(whole)))
+            taught = [replace(row, is_lesson=True) for row in guided.rows]
+            lessons.append(taught + [row for win in rehearsed for row in win.rows])
+    return lessons
 
 
 def _costs(row: Row, rollout: Rollout, price: float) -> dict[int, float]:

@@ -1,5 +1,6 @@
 """GRPO's advantages, and its loss for each token."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from envharness.training.recipe import Grpo
 
 _EPSILON = 1e-6
 _LARGEST_LOG_RATIO = 20.0
+_LEAST_LOGPROB = -1e4
+_HOLD, _AGREES = 2.0, 0.05
 
 
 class GroupMember(NamedTuple):
@@ -93,3 +96,21 @@ def token_losses(
         kl = (-kl).exp() + kl - 1
     loss = settings.kl * kl - gain - settings.entropy * entropy
     return TokenLosses(loss, kl, (gain != plain).float(), entropy, (logprobs - sampled).abs())
+
+
+def lesson_losses(
+    is_taught: torch.Tensor,
+    now: tuple[torch.Tensor, torch.Tensor],
+    first: tuple[torch.Tensor, torch.Tensor],
+) -> TokenLosses:
+    """A guide's tokens are copied. Those of the policy's own wins are held to the starting model.
+
+    `now` and `first` are the two models' log-probabilities: of each token, and of all the others.
+    """
+    (logprobs, distributions), (at_first, first_distributions) = now, first
+    gaps = first_distributions.clamp(min=_LEAST_LOGPROB) - distributions.clamp(min=_LEAST_LOGPROB)
+    kl = (first_distributions.exp() * gaps).sum(-1)
+    # Where the starting model would not have done what won, the policy has learnt better.
+    held = _HOLD * kl * (at_first > math.log(_AGREES))
+    nothing = torch.zeros_like(kl)
+    return TokenLosses(torch.where(is_taught, -logprobs, held), kl, nothing, nothing, nothing)

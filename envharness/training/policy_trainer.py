@@ -2,9 +2,7 @@
 
 import contextlib
 import copy
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,7 @@ from envharness.core.errors import InputError
 from envharness.models.local.loading import recomputes_activations, uses_bf16
 from envharness.models.local.sampling import masked_logprobs
 from envharness.training.adapters import load_weights
-from envharness.training.objective import TokenLosses, token_losses
+from envharness.training.objective import TokenLosses, lesson_losses, token_losses
 from envharness.training.recipe import Grpo
 from envharness.training.rows import Row
 
@@ -44,7 +42,8 @@ class PolicyTrainer:
         self._is_sharded = wants_shards and accelerator.num_processes > 1
         if self._is_sharded and settings.lora:
             raise InputError("LoRA needs no sharding. Launch it without FSDP and grpo.shard.")
-        self._reference = self._frozen_copy(model) if settings.kl and not settings.lora else None
+        needs_a_copy = (settings.kl or settings.replace_after) and not settings.lora
+        self._reference = self._frozen_copy(model) if needs_a_copy else None
         if checkpoint:
             load_weights(model, checkpoint)
         for module in model.modules():
@@ -88,7 +87,7 @@ class PolicyTrainer:
         sums, tokens = torch.zeros(len(TokenLosses._fields), device=self._accelerator.device), 0
         for part in range(count):
             if rows := [row for episode in episodes[part::count] for row in episode]:
-                sums += self._step(rows)
+                sums += self._step(rows, self.losses)
                 tokens += sum(len(row.targets) for row in rows)
         if self._is_sharded:
             _gather_into(self.plain, self.model)
@@ -101,15 +100,14 @@ class PolicyTrainer:
         group["lr"] = settings.guide_boost * settings.learning_rate
         self.model.train()
         for rows in batches:
-            # With no probability on record the ratio is 1, and the loss is the cross-entropy's.
-            self._step(
-                [replace(r, logprobs=[math.nan] * len(r.targets), advantage=1) for r in rows]
-            )
+            self._step(list(rows), self._lesson_losses)
         group["lr"] = settings.learning_rate
         if self._is_sharded:
             _gather_into(self.plain, self.model)
 
-    def _step(self, rows: list[Row]) -> torch.Tensor:
+    def _step(
+        self, rows: list[Row], losses_of: Callable[[Sequence[Row]], TokenLosses]
+    ) -> torch.Tensor:
         accelerator, tokens = self._accelerator, sum(len(row.targets) for row in rows)
         batches = list(_micro_batches(rows, self._settings.micro_batch_tokens))
         processes, sums = accelerator.num_processes, []
@@ -120,7 +118,7 @@ class PolicyTrainer:
             weight = 1.0 if has_batch else 0.0
             syncs = self._is_sharded or start + processes >= len(batches)
             with contextlib.nullcontext() if syncs else accelerator.no_sync(self.model):
-                losses = self.losses(batches[mine if has_batch else -1])
+                losses = losses_of(batches[mine if has_batch else -1])
                 accelerator.backward(losses.loss.sum() * weight * processes / tokens)
             sums.append(torch.stack([each.detach().sum() for each in losses]) * weight)
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._settings.max_grad_norm)
@@ -135,16 +133,21 @@ class PolicyTrainer:
             [row.advantage - row.costs.get(at, 0.0) for row in rows for at in row.targets],
             device=device,
         )
-        reference = self._reference_logprobs(rows) if settings.kl else None
+        reference = self._reference_logprobs(rows)[0] if settings.kl else sampled
         logprobs, distributions = target_logprobs(self.model, rows, settings.temperature, device)
-        sampled = sampled.where(~sampled.isnan(), logprobs.detach())
-        reference = sampled if reference is None else reference
         with torch.set_grad_enabled(settings.entropy > 0):
             entropy = -(distributions.exp() * distributions.clamp(min=-1e4)).sum(-1)
         return token_losses(logprobs, sampled, reference, advantage, entropy, settings)
 
+    def _lesson_losses(self, rows: Sequence[Row]) -> TokenLosses:
+        device = self._accelerator.device
+        is_taught = torch.tensor([r.is_lesson for r in rows for _ in r.targets], device=device)
+        first = self._reference_logprobs(rows)
+        now = target_logprobs(self.model, rows, self._settings.temperature, device)
+        return lesson_losses(is_taught, now, first)
+
     @torch.no_grad()
-    def _reference_logprobs(self, rows: Sequence[Row]) -> torch.Tensor:
+    def _reference_logprobs(self, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:
         has_copy = self._reference is not None
         with (
             self._accelerator.autocast(),
@@ -153,7 +156,7 @@ class PolicyTrainer:
             model = self._reference if has_copy else self.model
             return target_logprobs(
                 model, rows, self._settings.temperature, self._accelerator.device
-            )[0]
+            )
 
 
 def target_logprobs(

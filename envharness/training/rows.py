@@ -16,6 +16,8 @@ class Row:
     logprobs: list[float] = field(default_factory=list)
     allowed: list[Allowed] = field(default_factory=list)
     advantage: float = 0.0
+    is_lesson: bool = False
+    """Whether its targets are a guide's, and so were not sampled."""
     choices: dict[int, int] = field(default_factory=dict)
     """For each turn, the position of its first token that carries loss."""
     costs: dict[int, float] = field(default_factory=dict)

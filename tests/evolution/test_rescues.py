@@ -15,6 +15,12 @@ class StuckDoor(eh.Rules):
         return eh.Blocked("The door sticks. Oil it.") if is_stuck else action
 
 
+class SilentDoor(StuckDoor):
+    def filter_action(self, action, state):
+        is_stuck = super().filter_action(action, state) is not action
+        return eh.Blocked("You are at 1.") if is_stuck else action
+
+
 class Renamed(eh.Rules):
     def filter_action(self, action, state):
         return {"take key": eh.Blocked(), "grab key": "take key"}.get(action.text, action)
@@ -68,10 +74,11 @@ def taught(layer, *actions, around=lambda env: env):
 @pytest.mark.parametrize(
     ("layer", "lesson"),
     [
-        (StuckDoor, (4, ["oil door"])),
+        (StuckDoor, (4, ["oil door", "go back"])),
         (Renamed, (2, ["grab key"])),
         (Slippery, (4, ["take key", "go back"])),
         (FailsOnce, None),  # Only hidden state says whether a retry is safe.
+        (SilentDoor, None),  # The agent was told that it had worked.
         (eh.Layer, None),  # Nothing stood in its way.
     ],
 )
@@ -81,7 +88,7 @@ def test_a_rescue_teaches_the_way_past_the_layer_and_no_more(layer, lesson):
 
 def test_the_episodes_own_meta_actions_lead_up_to_the_lesson():
     actions = ("note [mind the door]", *FETCH)
-    assert taught(StuckDoor, *actions, around=eh.Workspace) == (5, ["oil door"])
+    assert taught(StuckDoor, *actions, around=eh.Workspace) == (5, ["oil door", "go back"])
 
 
 def test_without_a_solver_there_is_none():

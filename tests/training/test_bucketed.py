@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from envharness.models.local import bucketed
 from envharness.models.local.bucketed import BucketedDecoder, takes_tiles
+from envharness.models.local.decoders import decoder_for
 from envharness.models.local.padded import PaddedDecoder
 from envharness.training.adapters import with_lora
 from envharness.training.recipe import Lora
@@ -88,7 +89,7 @@ def test_it_agrees_with_the_models_own_attention(kind):
 
 @pytest.mark.parametrize("kind", REFUSED)
 def test_another_architecture_is_refused_and_the_fallback_agrees(kind):
-    assert not takes_tiles(model := built(kind))
+    assert isinstance(decoder_for(model := built(kind)), PaddedDecoder)
     assert largest_error(model, PaddedDecoder(model), (1, 1, 5)) < 1e-3
 
 

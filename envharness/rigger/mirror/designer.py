@@ -1,6 +1,7 @@
 """Asks a model for Rules that explain what remains, and tests them on logs that it never saw."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -108,7 +109,7 @@ class Designer:
             for old, new in zip(self._unseen, unseen, strict=True)
         )
         gain = _differences(self._unseen) - _differences(unseen)
-        kept = gain > 0 and changes[1] >= _LEAST_BETTER + 3 * changes[-1]
+        kept = gain > 0 and _is_clearly_better(changes[1], changes[-1], uses_chance(layer))
         verdict = (
             f"Of {len(unseen)} episodes that the model was not shown, {changes[1]} replay better "
             f"and {changes[-1]} worse."
@@ -193,6 +194,13 @@ class Designer:
             data["won_in_env"] = not log.won
         # No text from a log can close the tag that it stands in.
         return json.dumps(data, ensure_ascii=False).replace("</episode", "<\\/episode")
+
+
+def _is_clearly_better(better: int, worse: int, by_luck: bool) -> bool:
+    """With luck in the replays, some get worse under any Rules, so a sign test will do as well."""
+    if better >= _LEAST_BETTER + 3 * worse:
+        return True
+    return by_luck and better - worse >= max(_LEAST_BETTER, 2 * math.sqrt(better + worse))
 
 
 def _counts_by_tool(comparisons: Sequence[Comparison]) -> list[tuple[str, int, int]]:
