@@ -2,7 +2,7 @@
 # Sourced from the checkout's root. `install TARGET [PACKAGE...]` installs into .venv, which it makes if need be.
 
 # shellcheck disable=SC2034
-TEST_EXTRAS=dev,embeddings,mcp,openenv,parquet,ray,spreadsheetbench,swebench,textarena,train
+TEST_EXTRAS=dev,embeddings,mcp,openenv,parquet,ray,spreadsheetbench,swebench,textarena,train,webshop
 # shellcheck disable=SC2034
 TESTED_TORCH=torch==2.13.0
 # shellcheck disable=SC2034
