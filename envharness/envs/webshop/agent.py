@@ -5,15 +5,12 @@ import random
 from envharness.core.records import Observation
 from envharness.envs.webshop import actions
 from envharness.envs.webshop.actions import RESULTS_ON_A_PAGE, click, read_command, search
-from envharness.envs.webshop.colours import COLOURS
 from envharness.envs.webshop.memory import Candidate, Memory
 from envharness.envs.webshop.pages import Page, Place
 
 _MOST_READ = 4
 _MOST_OPENED = 14
 _MOST_PAGES = 3
-_DOUBT_FOR_AN_OPTION = 0.2
-"""For each named option that a product offers, this share of the traits may go unconfirmed."""
 
 
 class ScriptedAgent:
@@ -116,11 +113,7 @@ class ScriptedAgent:
         )
 
     def _is_convincing(self, product: Candidate) -> bool:
-        """To offer the options that are named is evidence too, and an unusual colour is proof."""
-        options = dict(self._memory.instruction.options)
-        is_unusual = options.get("color", COLOURS[0]) not in COLOURS
-        enough = 0 if is_unusual else 1 - _DOUBT_FOR_AN_OPTION * len(options)
-        return self._share_confirmed(product) >= enough
+        return self._memory.is_borne_out(product)
 
     def _has_seen_enough(self) -> bool:
         opened = self._opened()

@@ -1,6 +1,7 @@
 """WebShop's failure modes, found from an episode's text alone. They need neither data nor extra."""
 
 import functools
+import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -55,6 +56,8 @@ def _unavailable_option(trace: Trace, memory: Memory, product: Candidate) -> Ite
         yield f'it does not come in the {name} "{value}"'
     if memory.instruction.options:
         return
+    if unmet := memory.instruction.unmet_specifics(product.text):
+        yield f"neither its title nor its options say: {', '.join(unmet)}"
     # A person's sentence does not mark its options, but the agent's clicks show what it looked for.
     tried = (m.command.argument for m in _clicks(trace) if m.product is product)
     asked, shown = set(words_of(memory.instruction.request)), set(words_of(product.listing.title))
@@ -67,22 +70,19 @@ def _unavailable_option(trace: Trace, memory: Memory, product: Candidate) -> Ite
 
 def _unchecked_product(trace: Trace, memory: Memory, product: Candidate) -> Iterator[str]:
     instruction = memory.instruction
-    if not product.details and instruction.share_confirmed(product.text) <= _LEAST_CONFIRMED:
+    if product.details or memory.is_borne_out(product):
+        return
+    if instruction.share_confirmed(product.text) <= _LEAST_CONFIRMED:
         missing = ", ".join(instruction.unconfirmed(product.text))
         yield f"nothing that it saw of the product says: {shortened(missing, 120)}"
 
 
 def _uncredited_option(trace: Trace, memory: Memory, product: Candidate) -> Iterator[str]:
+    """See `reward.meets`: the choice is reduced to a colour, which is no word of the task's."""
     for name, value in memory.instruction.options:
-        colour = colour_in(value)
-        if memory.chosen.get(name) == value and colour and colour not in words_and_codes(value):
+        colour, words = colour_in(value), re.findall(r"\w+", f"{name} {value}")
+        if memory.chosen.get(name) == value and colour and colour not in words:
             yield f'the reward reads the {name} "{value}" as "{colour}", and finds no match'
-
-
-def words_and_codes(value: str) -> list[str]:
-    import re
-
-    return re.findall(r"\w+", value)
 
 
 def _never_opened(trace: Trace) -> Iterator[Sighting]:

@@ -65,18 +65,23 @@ product: the product that is open, with those keys and `options` (the values of 
 chosen: the options that have been clicked, by name.
 steps: the steps that the agent has taken."""
 
-    def __init__(self, split: str = "train", data: str | Path | None = None) -> None:
+    def __init__(
+        self, split: str = "train", data: str | Path | None = None, only_winnable: bool = False
+    ) -> None:
         if not isinstance(split, str) or split not in SPLITS:
             raise unknown("WebShop split", split, SPLITS)
+        if not isinstance(only_winnable, bool):
+            raise InputError(f"only_winnable must be true or false, not {only_winnable!r}.")
         require_extra()
-        self.split = split
+        self.split, self.only_winnable = split, only_winnable
         self._catalog = load_catalog(find_files(data))
         self._numbers = range(len(self._catalog.goals))[SPLITS[split]]
         self._goal: Goal | None = None
         self._visit = site.Visit()
 
     def tasks(self) -> list[str]:
-        return [f"{_PREFIX}{number}" for number in self._numbers]
+        left_out = solver.unwinnable(self._catalog) if self.only_winnable else ()
+        return [f"{_PREFIX}{number}" for number in self._numbers if number not in left_out]
 
     def task_type(self, task: str) -> str:
         return self._goal_of(task).product.category
@@ -156,7 +161,7 @@ steps: the steps that the agent has taken."""
         }
 
     def __repr__(self) -> str:
-        return f"WebShop(split={self.split!r})"
+        return f"WebShop(split={self.split!r}{', only_winnable=True' * self.only_winnable})"
 
     def solve(self) -> list[Action] | None:
         goal = self._running()

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from envharness.envs.webshop import actions
-from envharness.envs.webshop.actions import click
+from envharness.envs.webshop.actions import click, search
 from envharness.envs.webshop.agent import ScriptedAgent
 from envharness.envs.webshop.memory import Candidate
 from envharness.envs.webshop.pages import Page, Place
@@ -32,7 +32,7 @@ FLAWS = {
     Flaw.OVER_PRICE.value: "Buys a product that costs more than the task allows.",
     Flaw.UNAVAILABLE_OPTION.value: "Settles for a product that does not come in an asked option.",
     Flaw.UNCHECKED_PRODUCT.value: "Buys a doubtful product without reading about it.",
-    Flaw.NEVER_OPENED.value: "Keeps turning the pages of results, and opens no product.",
+    Flaw.NEVER_OPENED.value: "Keeps searching in other words, and opens no product.",
     Flaw.CLICKED_TITLE.value: "Clicks a product's title in place of its code.",
     Flaw.LOOP.value: "Goes back and forth between the search and its results.",
 }
@@ -68,11 +68,17 @@ class FlawedAgent(ScriptedAgent):
             return self._search() if self._memory.place is Place.SEARCH else click(actions.BACK)
         return super()._next(was_read)
 
+    def _search(self) -> str:
+        if Flaw.NEVER_OPENED not in self._struck or self._memory.place is Place.RESULTS:
+            return super()._search()
+        words = self._memory.instruction.request.split()
+        return search(" ".join(self._rng.sample(words, (len(words) + 1) // 2)))
+
     def _on_results(self, page: Page) -> str:
         if Flaw.NEVER_OPENED in self._struck or (
             not self._opened() and self._strikes(Flaw.NEVER_OPENED)
         ):
-            return click(actions.NEXT if page.listings else actions.BACK)
+            return click(actions.BACK)
         action = super()._on_results(page)
         for listing in page.listings:  # Those that it has passed over on its way down the page.
             product = self._memory.candidates[listing.asin]

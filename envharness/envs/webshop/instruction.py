@@ -11,14 +11,18 @@ _NAME = r"((?:(?! with )[a-z ]){1,40}): "
 _FIRST_OPTION, _NEXT_OPTION = re.compile(f" with {_NAME}"), re.compile(f", and {_NAME}")
 _WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:'[st])?")
 _FILLER = frozenset(
-    """a also am an and any are as at be buy but by can choose come comes could for find from get
-    has have help i if in is it it's like look looking m me must my need of on one or order pick
-    please prefer search searching should show size so some that the them they this to too want was
-    which will with would you""".split()
+    """a also am an and any are as at be buy but by can choose color colored come comes could d find
+    flavor for from get has have help i if im in interested is it it's like ll look looking m made me
+    must my need of on one or order pick please prefer purchase search searching should show size so
+    some something style that that's the them they this to too trying ve want was which will with
+    would you""".split()
+)
+_PLAIN_COLOURS = frozenset(
+    "beige black blue brown gold gray green navy pink purple red silver white yellow".split()
 )
 _STEM_LENGTH = 5
 _SHARE_SAID = 0.5
-_DIGITS = {
+_SPELLINGS = {"grey": "gray", "oz": "ounce", "ft": "feet", "lb": "pound", "fl": "fluid"} | {
     word: str(number)
     for number, word in enumerate(
         "two three four five six seven eight nine ten eleven twelve".split(), 2
@@ -41,26 +45,18 @@ class Instruction(NamedTuple):
         """Whether a price, or all of a range, is over the limit."""
         return self.price_limit is not None and min(prices) > self.price_limit
 
-    def asked_value(self, name: str, values: Sequence[str]) -> str | None:
-        """Which of an option's values it asks for, if any."""
-        if self.options:
-            asked = dict(self.options).get(name)
-            return asked if asked in values else None
-        # A person words a value in their own way, so the one that is most nearly said counts.
-        said, spelt = _word_set(self.request), [_word_set(value) for value in values]
-        common = frozenset.intersection(*spelt) if len(spelt) > 1 else frozenset()
-        fits = sorted(
-            (
-                (len(own & said) / len(own), len(own), value)
-                for value, own in zip(values, (words - common for words in spelt))
-                if own
-            ),
-            reverse=True,
-        )
-        is_clear = (
-            fits and fits[0][0] >= _SHARE_SAID and [fit[:2] for fit in fits[1:2]] != [fits[0][:2]]
-        )
-        return fits[0][2] if is_clear else None
+    def asked_value(self, name: str, values: Sequence[str], chosen: str | None) -> str | None:
+        """Which of an option's values it asks for, if any. In doubt, `chosen` is taken as right."""
+        if not self.options:
+            return _most_nearly_said(self.request, values, chosen)
+        asked = dict(self.options).get(name)
+        return asked if asked in values else None
+
+    def unmet_specifics(self, text: str) -> list[str]:
+        """Its numbers and plain colours that a text lacks. In a sentence, those are the options."""
+        shown = set(words_of(text))
+        specifics = (each for each in self.traits if each[0].isdigit() or each in _PLAIN_COLOURS)
+        return [each for each in specifics if each not in shown and each != "1"]
 
     def unconfirmed(self, text: str) -> list[str]:
         """What it asks of a product, and a product's text does not bear out."""
@@ -105,8 +101,27 @@ def _kind_and_traits(subject: str) -> tuple[str, tuple[str, ...]]:
     return " ".join(words), tuple(trait for trait in traits if _stems(trait))
 
 
+def _most_nearly_said(request: str, values: Sequence[str], chosen: str | None) -> str | None:
+    """People word a value in their own way. What all the values share tells nothing."""
+    said, words = _word_set(request), {value: _word_set(value) for value in values}
+    shared = frozenset.intersection(*words.values()) if len(words) > 1 else frozenset[str]()
+    fits = {}
+    for value in words:
+        own = words[value] - shared - {"1"} or words[value] - shared
+        numbers = {word for word in own if word[0].isdigit()}
+        # "10 ounce" is not said by "16 ounce". But "07.pastel blue" is by "pastel blue".
+        is_other_amount = numbers and not numbers & said and len(own & said) < 2
+        if own and len(own & said) >= _SHARE_SAID * len(own) and not is_other_amount:
+            fits[value] = (len(own & said), -len(own))
+    best = [value for value in fits if fits[value] == max(fits.values())]
+    if len(best) != 1:
+        return None
+    is_better = chosen not in words or words[chosen] & said < words[best[0]] & said
+    return best[0] if is_better else chosen
+
+
 def words_of(text: str) -> list[str]:
-    return [_DIGITS.get(word, word) for word in _WORD.findall(text.lower())]
+    return [_SPELLINGS.get(word, word) for word in _WORD.findall(text.lower())]
 
 
 def _word_set(text: str) -> frozenset[str]:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 
 from envharness.envs.webshop import actions
 from envharness.envs.webshop.actions import Command
+from envharness.envs.webshop.colours import COLOURS
 from envharness.envs.webshop.instruction import Instruction, read_instruction
 from envharness.envs.webshop.pages import Listing, Page, Place, read_page
 
 _CLICKED = "You have clicked"
 """ReAct's wrapper answers a click on an option with this, and no page."""
+_DOUBT_FOR_AN_OPTION = 0.2
+"""For each named option that a product offers, this share of the traits may go unconfirmed."""
 
 
 @dataclass(eq=False)
@@ -72,13 +75,27 @@ class Memory:
     def still_to_choose(self) -> dict[str, str]:
         """The open product's options that the instruction asks for, and that are not so set."""
         offered = (self.product and self.product.options) or {}
-        asked = {name: self.instruction.asked_value(name, offered[name]) for name in offered}
+        asked = {
+            name: self.instruction.asked_value(name, values, self.chosen.get(name))
+            for name, values in offered.items()
+        }
         return {name: v for name, v in asked.items() if v and v not in self.chosen.values()}
 
     def not_offered(self, product: Candidate) -> dict[str, str]:
         """The options that the instruction names, and that an opened product does not have."""
         options = self.instruction.options if product.options is not None else ()
         return {name: value for name, value in options if not product.group_of(value)}
+
+    def is_borne_out(self, product: Candidate) -> bool:
+        """Whether what has been read of an opened product leaves little doubt that it is right.
+
+        To offer the named options is evidence too, and few products share an unusual colour.
+        """
+        options = {} if self.not_offered(product) else dict(self.instruction.options)
+        if "color" in options and options["color"] not in COLOURS:
+            return True
+        enough = 1 - _DOUBT_FOR_AN_OPTION * len(options)
+        return self.instruction.share_confirmed(product.text) >= enough
 
     def _leave_product(self, page: Page) -> None:
         self.product, self.chosen = None, {}

@@ -28,7 +28,7 @@ class SearchIndex:
         # Lucene's ties go to the lower ASIN, and a stable sort keeps this order.
         self._products = sorted(products, key=lambda product: product.asin)
         documents = [terms_of(indexed_text(product)) for product in self._products]
-        self._ranker = bm25s.BM25(k1=_K1, b=_B, method="lucene")
+        self._ranker = bm25s.BM25(k1=_K1, b=_B, method="lucene", dtype="float64")
         self._ranker.index(documents, create_empty_token=False, show_progress=False)
         _round_lengths(self._ranker, documents)
 
@@ -36,7 +36,8 @@ class SearchIndex:
         """The best products, first to last. Each has at least one of the query's terms."""
         if not (terms := self._ranker.get_tokens_ids(terms_of(query))):
             return ()
-        scores = self._ranker.get_scores_from_ids(terms)
+        # At Lucene's precision, so that what ties there ties here.
+        scores = self._ranker.get_scores_from_ids(terms).astype(np.float32)
         last_place = min(MOST_RESULTS, len(scores))
         least = np.partition(scores, -last_place)[-last_place]
         best = np.flatnonzero(scores >= least if least else scores)

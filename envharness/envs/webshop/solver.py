@@ -10,13 +10,29 @@ from envharness.envs.webshop.catalog import Catalog
 from envharness.envs.webshop.goals import Goal
 from envharness.envs.webshop.pages import Place
 from envharness.envs.webshop.products import Product
-from envharness.envs.webshop.reward import has_attribute, meets, type_factor
+from envharness.envs.webshop.reward import has_attribute, judge, meets, type_factor
 from envharness.envs.webshop.site import Visit
 
 
 def solve(catalog: Catalog, goal: Goal, visit: Visit) -> list[str] | None:
     """From a page that is not the receipt. None if no purchase at all earns a reward of 1."""
     return min(_plans(catalog, goal, visit), key=len, default=None)
+
+
+@functools.lru_cache(maxsize=2)
+def unwinnable(catalog: Catalog) -> frozenset[int]:
+    """The numbers of the goals that no purchase wins."""
+    return frozenset(
+        number
+        for number, goal in enumerate(catalog.goals)
+        if not _wins_as_asked(catalog, goal) and not winners(catalog, goal)
+    )
+
+
+def _wins_as_asked(catalog: Catalog, goal: Goal) -> bool:
+    product = goal.product
+    chosen = {product.group_of(value): value for _, value in goal.options}
+    return judge(goal, product, catalog.prices[product.asin], chosen.values()).reward == 1
 
 
 @functools.lru_cache(maxsize=1024)

@@ -19,12 +19,15 @@ _DIGIT = rf"\p{{WB=Numeric}}{_MARKS}"
 _IN_A_WORD = rf"[\p{{WB=MidLetter}}\p{{WB=MidNumLet}}']{_MARKS}"
 _IN_A_NUMBER = rf"[\p{{WB=MidNum}}\p{{WB=MidNumLet}}']{_MARKS}"
 _PIECE = rf"{_LETTER}(?:{_IN_A_WORD}{_LETTER})*|{_DIGIT}(?:{_IN_A_NUMBER}{_DIGIT})*"
-_EMOJI = rf"\p{{Extended_Pictographic}}{_MARKS}"
+_OLD_EMOJI = r"\u2605\u2607-\u2612\u2614-\u2685\u2690-\u2705\u2708-\u2712\u2763-\u2767"
+"""Stars, hearts and the like, which were pictographs in Lucene's version of Unicode."""
+_EMOJI = rf"[\p{{Extended_Pictographic}}{_OLD_EMOJI}]{_MARKS}"
 _TOKEN = regex.compile(
     rf"(?:{_PIECE}|\p{{WB=ExtendNumLet}})+"
     rf"|{_EMOJI}(?:(?<=\u200d){_EMOJI})*|\p{{WB=Regional_Indicator}}{{2}}|[#*]\ufe0f?\u20e3"
     rf"|(?:\p{{WB=Katakana}}{_MARKS})+|[\p{{Han}}\p{{Hiragana}}]{_MARKS}"
 )
+_SYLLABLE = regex.compile("(?:[aeiou]|(?<=[^aeiou])y)[^aeiou]")
 _stemmer, _stemmer_lock = Stemmer.Stemmer("porter"), threading.Lock()
 
 
@@ -46,8 +49,8 @@ def _stem(word: str) -> str:
         stem = str(_stemmer.stemWord(word))
         # Lucene has two rules that Porter added later: "technology" goes with "technological",
         # and "possibly" with "possible".
-        if stem.endswith("logi") and len(stem) > 5:
+        if stem.endswith("logi") and _SYLLABLE.search(stem[:-4]):
             return stem[:-1]
-        if stem.endswith("bli") and len(stem) > 5:
+        if stem.endswith("bli") and _SYLLABLE.search(stem[:-3]):
             return str(_stemmer.stemWord(stem[:-1] + "e"))
     return stem
