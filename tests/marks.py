@@ -28,6 +28,7 @@ EXTRA_MODULES = (
     "agents",
     "alfworld",
     "bfcl_eval",
+    "bm25s",
     "datasets",
     "matplotlib",
     "mcp",

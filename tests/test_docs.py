@@ -30,6 +30,7 @@ from tests.conftest import ROOT, forget_plugins
 from tests.docs_support import Page, commands, shape
 from tests.envs.browser.conftest import driver_for  # noqa: F401
 from tests.envs.officeqa.conftest import corpus  # noqa: F401
+from tests.envs.webshop.conftest import webshop_data, webshop_files  # noqa: F401
 from tests.fake_provider import Canned
 
 PAGES = [ROOT / "README.md", ROOT / "components/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -125,6 +126,7 @@ GIVEN = {
     "alfworld": lambda path, request: request.getfixturevalue("alfworld_data"),
     "miniwob": lambda path, request: request.getfixturevalue("driver_for")("miniwob"),
     "webarena": lambda path, request: request.getfixturevalue("driver_for")("webarena"),
+    "webshop": lambda path, request: request.getfixturevalue("webshop_data"),
     "officeqa": lambda path, request: request.getfixturevalue("corpus"),
     "HuggingFaceTB": lambda path, request: request.getfixturevalue("local_model"),
     "swebench": _swebench_rows,

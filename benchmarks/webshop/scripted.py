@@ -6,7 +6,6 @@ It also writes unwinnable.txt.
 """
 
 import argparse
-import random
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +14,7 @@ import envharness as eh
 from envharness.envs.webshop.detectors import DETECTORS
 from envharness.envs.webshop.reward import judge
 from envharness.layers.spec import StackSpec
+from envharness.rollouts.sampling import choose_tasks
 
 RATE = 0.15
 
@@ -72,7 +72,7 @@ def scripted(lost):
 
 def components(count):
     env = eh.make("webshop")
-    tasks = random.Random(1).sample(env.tasks(), count)
+    tasks = choose_tasks(env, count, seed=1)
     tasks = [task for task in tasks if eh.play(env, env.scripted_agent(0, {}), task).score.success]
 
     def rate(stacks, flaws):

@@ -1,6 +1,7 @@
 """Layers that exercise each WebShop flaw. Strength sets how many opportunities for it arise.
 
-They are built from `state()` and the pages, so none of them holds an answer.
+Where so many would lower the flawless agent's score too, a component brings fewer. They are built
+from `state()` and the pages, and know no answer.
 """
 
 import math
@@ -12,8 +13,10 @@ from envharness.core.errors import InputError
 from envharness.core.protocols import Component
 from envharness.envs.webshop import actions
 from envharness.envs.webshop.actions import RESULTS_ON_A_PAGE, click, search
+from envharness.envs.webshop.agent import ScriptedAgent
 from envharness.envs.webshop.flaws import Flaw
 from envharness.envs.webshop.instruction import read_instruction
+from envharness.layers.spec import LayerSpec
 
 Layers = list[dict[str, Any]]
 Build = Callable[[Env, int], Layers | None]
@@ -77,6 +80,18 @@ def _poor_start(env: Env, count: int) -> Layers | None:
     return None
 
 
+def _flawless_score(env: Env, layers: Layers) -> float:
+    for layer in layers:
+        env = LayerSpec.model_validate(layer).wrap(env)
+    agent, seen = ScriptedAgent(), env.reset()
+    for _ in range(env.max_steps):
+        step = env.step(agent.act(seen))
+        if step.terminated or step.truncated:
+            break
+        seen = step.observation
+    return env.score().value
+
+
 def _component(
     name: str, summary: str, modes: tuple[Flaw, ...], most: int, build: Build
 ) -> Component:
@@ -85,7 +100,13 @@ def _component(
             raise InputError(f"A strength must be above 0 and at most 1, not {strength!r}.")
         if env.state().get("page") != "search":  # A Setup below has already led somewhere.
             return None
-        return build(env, math.ceil(strength * most))
+        plain = _flawless_score(env, [])
+        for count in range(math.ceil(strength * most), 0, -1):
+            env.reset()
+            layers = build(env, count)
+            if layers is None or _flawless_score(env, layers) >= plain:
+                return layers
+        return None
 
     return Component(name, summary, tuple(mode.value for mode in modes), at_strength)
 

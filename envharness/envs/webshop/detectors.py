@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from envharness.core.protocols import Detector, Sighting
 from envharness.core.records import Episode
-from envharness.core.text import shortened
+from envharness.core.text import counted, shortened
 from envharness.envs.webshop import actions
 from envharness.envs.webshop.colours import colour_in
 from envharness.envs.webshop.instruction import words_of
@@ -24,9 +24,10 @@ Finder = Callable[[Trace], Iterator[Sighting]]
 
 def _at_the_purchase(notes: Callable[[Trace, Memory, Candidate], Iterator[str]]) -> Finder:
     def find(trace: Trace) -> Iterator[Sighting]:
-        if (purchase := trace.purchase) and purchase.product:
-            if found := list(notes(trace, trace.memory, purchase.product)):
-                yield Sighting(purchase.step, "; ".join(found))
+        purchase = trace.purchase
+        product = purchase and purchase.product
+        if purchase and product and (found := list(notes(trace, trace.memory, product))):
+            yield Sighting(purchase.step, "; ".join(found))
 
     return find
 
@@ -47,8 +48,8 @@ def _wrong_option(trace: Trace, memory: Memory, product: Candidate) -> Iterator[
 
 def _over_price(trace: Trace, memory: Memory, product: Candidate) -> Iterator[str]:
     if memory.instruction.rules_out(prices := product.listing.prices):
-        limit = memory.instruction.price_limit
-        yield f"it costs ${min(prices):.2f}{' or more' * bool(prices[1:])}, and the limit is ${limit:.2f}"
+        price = f"${min(prices):.2f}{' or more' if prices[1:] else ''}"
+        yield f"it costs {price}, and the limit is ${memory.instruction.price_limit:.2f}"
 
 
 def _unavailable_option(trace: Trace, memory: Memory, product: Candidate) -> Iterator[str]:
@@ -85,21 +86,20 @@ def _uncredited_option(trace: Trace, memory: Memory, product: Candidate) -> Iter
             yield f'the reward reads the {name} "{value}" as "{colour}", and finds no match'
 
 
+def _has_opened(trace: Trace) -> bool:
+    return any(product.options is not None for product in trace.memory.candidates.values())
+
+
 def _never_opened(trace: Trace) -> Iterator[Sighting]:
-    candidates = trace.memory.candidates.values()
-    if candidates and all(product.options is None for product in candidates):
-        if not any(_clicked_title(trace)) and not trace.purchase:
-            yield Sighting(trace.moments[-1].step, f"it was shown {len(candidates)} products")
+    """An agent that clicks titles has at least tried."""
+    shown = len(trace.memory.candidates)
+    if shown and trace.moments and not _has_opened(trace) and not any(_clicked_title(trace)):
+        yield Sighting(trace.moments[-1].step, f"it was shown {counted(shown, 'product')}")
 
 
 def _never_bought(trace: Trace) -> Iterator[Sighting]:
-    has_opened = any(product.options is not None for product in trace.memory.candidates.values())
-    if (
-        has_opened
-        and trace.moments
-        and trace.memory.place is not Place.RECEIPT
-        and not trace.purchase
-    ):
+    has_bought = trace.purchase or trace.memory.place is Place.RECEIPT
+    if trace.moments and _has_opened(trace) and not has_bought:
         yield Sighting(trace.moments[-1].step)
 
 

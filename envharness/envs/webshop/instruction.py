@@ -12,9 +12,9 @@ _FIRST_OPTION, _NEXT_OPTION = re.compile(f" with {_NAME}"), re.compile(f", and {
 _WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:'[st])?")
 _FILLER = frozenset(
     """a also am an and any are as at be buy but by can choose color colored come comes could d find
-    flavor for from get has have help i if im in interested is it it's like ll look looking m made me
-    must my need of on one or order pick please prefer purchase search searching should show size so
-    some something style that that's the them they this to too trying ve want was which will with
+    flavor for from get has have help i if im in interested is it it's like ll look looking m made
+    me must my need of on one or order pick please prefer purchase search searching should show size
+    so some something style that that's the them they this to too trying ve want was which will with
     would you""".split()
 )
 _PLAIN_COLOURS = frozenset(
@@ -97,7 +97,7 @@ def _kind_and_traits(subject: str) -> tuple[str, tuple[str, ...]]:
     traits, words = pieces[:at], ", ".join(pieces[at:]).split()
     if len(words) > 2 and all(word.isalnum() for word in words[:2]) and words[2] != "&":
         traits, words = [*traits, " ".join(words[:2])], words[2:]
-    traits += (trait for tail in tails for trait in tail.split(", "))
+    traits += [trait for tail in tails for trait in tail.split(", ")]
     return " ".join(words), tuple(trait for trait in traits if _stems(trait))
 
 
@@ -107,12 +107,12 @@ def _most_nearly_said(request: str, values: Sequence[str], chosen: str | None) -
     shared = frozenset.intersection(*words.values()) if len(words) > 1 else frozenset[str]()
     fits = {}
     for value in words:
-        own = words[value] - shared - {"1"} or words[value] - shared
+        own = words[value] - shared - {"1"} or words[value]  # As "large" has, beside "x-large".
         numbers = {word for word in own if word[0].isdigit()}
         # "10 ounce" is not said by "16 ounce". But "07.pastel blue" is by "pastel blue".
         is_other_amount = numbers and not numbers & said and len(own & said) < 2
         if own and len(own & said) >= _SHARE_SAID * len(own) and not is_other_amount:
-            fits[value] = (len(own & said), -len(own))
+            fits[value] = (len(words[value] & said), -len(words[value]))
     best = [value for value in fits if fits[value] == max(fits.values())]
     if len(best) != 1:
         return None
