@@ -174,7 +174,8 @@ class Workspace(Layer):
         # Together, so that a password which the goal gives is also hidden where it is typed.
         goal, taken, notes, lessons = masked((self._goal, taken, self._experience.notes, lessons))
         if success and task_type:
-            verbs = dict.fromkeys(shortened(name, 40) for name, _ in taken)
+            names = (name.partition("[")[0] or name for name, _ in taken)  # As in click[buy now].
+            verbs = dict.fromkeys(shortened(name, 40) for name in names)
             lessons.append((f"steps for {task_type.replace('_', ' ')}", " > ".join(verbs)))
         return Trace(
             task=self.task or "",

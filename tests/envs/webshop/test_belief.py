@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 import envharness as eh
@@ -54,6 +56,29 @@ def test_the_next_subgoal_and_the_lesson():
     ]
     assert belief_after(MAT).confirms("think hard") is None
     assert belief_after(MAT, "red").lessons() == [("options of bath mats", "color, size")]
+
+
+def test_what_it_believes_is_true_on_random_walks(env):
+    rng = random.Random(0)
+    for task in rng.sample(env.tasks(), 60):
+        belief, seen, offered = WebShop.belief_parser(), env.reset(task), []
+        belief.update(None, seen)
+        while seen.commands and env.steps_taken < 30:
+            offered += seen.commands  # An earlier page's commands are mostly invalid.
+            action = eh.Action(text=rng.choice(rng.choice([seen.commands, seen.commands, offered])))
+            belief.update(action, seen := env.step(action).observation)
+            facts, state = dict(belief.facts()), env.state()
+            product = facts.get("open product:") or facts.get("bought product:")
+            assert product == (state["product"] and state["product"]["asin"].lower())
+            for name in state["product"]["options"] if product else ():
+                value = state["chosen"].get(name, "not chosen")
+                assert facts[f"option {name}"].startswith(f"is {value}")
+
+
+def test_a_win_leaves_its_verbs_for_the_bank(env):
+    workspace = eh.Workspace(env)
+    eh.play(workspace, env.scripted_agent(0, {}), "goal-501")
+    assert ("steps for garden", "search > click") in map(tuple, workspace.trace(True).lessons)
 
 
 def test_a_coach_uses_the_workspace_for_the_scripted_agent(env, tmp_path):
