@@ -5,19 +5,23 @@ from `state()` and the pages, and know no answer.
 """
 
 import math
+import random
 from collections.abc import Callable
 from typing import Any
 
-from envharness.core.env import Env
+from envharness.agents.baselines import ScriptedAgent
+from envharness.core.env import Env, selected_task
 from envharness.core.errors import InputError
 from envharness.core.protocols import Component
+from envharness.core.seeds import derive_seed
 from envharness.envs.webshop import actions
 from envharness.envs.webshop.actions import RESULTS_ON_A_PAGE, click, search
-from envharness.envs.webshop.agent import ScriptedAgent
 from envharness.envs.webshop.flaws import Flaw
 from envharness.envs.webshop.instruction import read_instruction
+from envharness.layers.live import env_spec
 from envharness.layers.spec import LayerSpec
 
+_SECOND_TASKS_TRIED = 20
 Layers = list[dict[str, Any]]
 Build = Callable[[Env, int], Layers | None]
 """Is given the env on its search page, and how many opportunities are wanted."""
@@ -28,7 +32,18 @@ def _use(name: str, **params: Any) -> Layers:
 
 
 def _dropped_clicks(env: Env, times: int) -> Layers | None:
-    return _use("webshop_dropped_clicks", times=times) if env.state()["asked_options"] else None
+    """A task that names no option gets a second purchase that does."""
+    if env.state()["asked_options"]:
+        return _use("webshop_dropped_clicks", times=times)
+    spec = env_spec(env.unwrapped)
+    with spec.build() as second:
+        tasks, rng = second.tasks(), random.Random(derive_seed("second", selected_task(env)))
+        for task in rng.sample(tasks, min(len(tasks), _SECOND_TASKS_TRIED)):
+            second.reset(task)
+            if second.state()["asked_options"] and _flawless_score(second, []) == 1:
+                layers = _use("webshop_dropped_clicks", times=times - 1) if times > 1 else []
+                return [{"link": {"env": spec.model_dump(), "task": task, "layers": layers}}]
+    return None
 
 
 def _search(env: Env) -> str:
@@ -83,7 +98,7 @@ def _poor_start(env: Env, count: int) -> Layers | None:
 def _flawless_score(env: Env, layers: Layers) -> float:
     for layer in layers:
         env = LayerSpec.model_validate(layer).wrap(env)
-    agent, seen = ScriptedAgent(), env.reset()
+    agent, seen = ScriptedAgent(env, seed=0, flaws={}), env.reset()
     for _ in range(env.max_steps):
         step = env.step(agent.act(seen))
         if step.terminated or step.truncated:

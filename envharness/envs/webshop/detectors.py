@@ -14,7 +14,7 @@ from envharness.envs.webshop.colours import colour_in
 from envharness.envs.webshop.instruction import words_of
 from envharness.envs.webshop.memory import Candidate, Memory
 from envharness.envs.webshop.pages import Place
-from envharness.envs.webshop.trace import Moment, Trace, trace_of
+from envharness.envs.webshop.trace import Moment, Trace, traces_of
 
 _LEAST_CONFIRMED = 0.5
 _SHARE_IN_A_TITLE = 0.8
@@ -55,7 +55,7 @@ def _over_price(trace: Trace, memory: Memory, product: Candidate) -> Iterator[st
 def _unavailable_option(trace: Trace, memory: Memory, product: Candidate) -> Iterator[str]:
     for name, value in memory.not_offered(product).items():
         yield f'it does not come in the {name} "{value}"'
-    if memory.instruction.options:
+    if memory.instruction.is_template:
         return
     if unmet := memory.instruction.unmet_specifics(product.text):
         yield f"neither its title nor its options say: {', '.join(unmet)}"
@@ -93,13 +93,13 @@ def _has_opened(trace: Trace) -> bool:
 def _never_opened(trace: Trace) -> Iterator[Sighting]:
     """An agent that clicks titles has at least tried."""
     shown = len(trace.memory.candidates)
-    if shown and trace.moments and not _has_opened(trace) and not any(_clicked_title(trace)):
+    if shown and not _has_opened(trace) and not any(_clicked_title(trace)):
         yield Sighting(trace.moments[-1].step, f"it was shown {counted(shown, 'product')}")
 
 
 def _never_bought(trace: Trace) -> Iterator[Sighting]:
     has_bought = trace.purchase or trace.memory.place is Place.RECEIPT
-    if trace.moments and _has_opened(trace) and not has_bought:
+    if _has_opened(trace) and not has_bought:
         yield Sighting(trace.moments[-1].step)
 
 
@@ -190,15 +190,15 @@ _MODES = {
 }
 
 # The detectors run one after another on an episode, and so share the last reading.
-_last: tuple[weakref.ref[Episode], Trace] | None = None
+_last: tuple[weakref.ref[Episode], list[Trace]] | None = None
 
 
 def _find(find: Finder, episode: Episode) -> Sequence[Sighting]:
     global _last
     last = _last
     if last is None or last[0]() is not episode:
-        last = _last = weakref.ref(episode), trace_of(episode)
-    return list(find(last[1]))
+        last = _last = weakref.ref(episode), list(traces_of(episode))
+    return [sighting for trace in last[1] for sighting in find(trace)]
 
 
 DETECTORS = tuple(

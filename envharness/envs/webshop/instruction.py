@@ -41,13 +41,17 @@ class Instruction(NamedTuple):
     """Only a template names them, as in "with color: red, and size: small"."""
     price_limit: float | None = None
 
+    @property
+    def is_template(self) -> bool:
+        return self.request.startswith(_TEMPLATE_OPENING)
+
     def rules_out(self, prices: Sequence[float]) -> bool:
         """Whether a price, or all of a range, is over the limit."""
         return self.price_limit is not None and min(prices) > self.price_limit
 
     def asked_value(self, name: str, values: Sequence[str], chosen: str | None) -> str | None:
         """Which of an option's values it asks for, if any. In doubt, `chosen` is taken as right."""
-        if not self.options:
+        if not self.is_template:
             return _most_nearly_said(self.request, values, chosen)
         asked = dict(self.options).get(name)
         return asked if asked in values else None

@@ -10,6 +10,7 @@ from envharness.envs.webshop.pages import Listing, Page, Place, read_page
 
 _CLICKED = "You have clicked"
 """ReAct's wrapper answers a click on an option with this, and no page."""
+_SHARED_BY_MANY = ("size", "fit type")
 _DOUBT_FOR_AN_OPTION = 0.2
 """For each named option that a product offers, this share of the traits may go unconfirmed."""
 
@@ -89,10 +90,11 @@ class Memory:
     def is_borne_out(self, product: Candidate) -> bool:
         """Whether what has been read of an opened product leaves little doubt that it is right.
 
-        To offer the named options is evidence too, and few products share an unusual colour.
+        To offer the named options is evidence too, and few products share a flavour, say, or an
+        unusual colour.
         """
         options = {} if self.not_offered(product) else dict(self.instruction.options)
-        if "color" in options and options["color"] not in COLOURS:
+        if any(name not in _SHARED_BY_MANY and options[name] not in COLOURS for name in options):
             return True
         enough = 1 - _DOUBT_FOR_AN_OPTION * len(options)
         return self.instruction.share_confirmed(product.text) >= enough

@@ -1,5 +1,6 @@
 """An episode read as a visit to the shop, whichever tool logged it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from envharness.core.records import Action, Episode
@@ -30,9 +31,13 @@ class Trace(NamedTuple):
 
 
 def is_webshop(episode: Episode) -> bool:
-    seen = [episode.first, *(turn.observation for turn in episode.turns[:_REPLIES_LOOKED_AT])]
     # The first test is much quicker, and other envs' logs fail it.
-    return any(each and "Search" in each.text and _is_a_shop_page(each.text) for each in seen)
+    return any("Search" in text and _is_a_shop_page(text) for text in _first_texts(episode))
+
+
+def _first_texts(episode: Episode) -> list[str]:
+    seen = [episode.first, *(turn.observation for turn in episode.turns[:_REPLIES_LOOKED_AT])]
+    return [each.text for each in seen if each]
 
 
 def _is_a_shop_page(text: str) -> bool:
@@ -44,11 +49,9 @@ def _is_a_shop_page(text: str) -> bool:
 
 def instruction_of(episode: Episode) -> str:
     """A page's own is best: a log's goal may be a whole prompt."""
-    first = episode.env_first or episode.first
-    seen = [first, *(turn.observation for turn in episode.turns[:_REPLIES_LOOKED_AT])]
-    pages = (read_page(each.text) for each in seen if each)
+    pages = map(read_page, _first_texts(episode))
     shown = next((page.instruction for page in pages if page and page.instruction), "")
-    return shown or (first.goal if first else "")
+    return shown or (episode.first.goal if episode.first else "")
 
 
 def command_of(action: Action) -> Command:
@@ -59,20 +62,29 @@ def command_of(action: Action) -> Command:
     return read_command(action.text.strip())
 
 
-def trace_of(episode: Episode) -> Trace:
-    """From the shop's side: an action that a layer blocked is left out."""
+def traces_of(episode: Episode) -> Iterator[Trace]:
+    """One for each task: in a dump, nothing but the text marks where a Link hands over.
+
+    They are told from the shop's side, so an action that a layer blocked is left out.
+    """
     memory, moments = Memory(instruction_of(episode)), []
-    if first := episode.env_first or episode.first:
-        memory.update(None, first.text)
+    if episode.first:
+        memory.update(None, episode.first.text)
     for step, turn in enumerate(episode.turns, 1):
         if turn.executed is None or turn.env_observation is None:
             continue
         command = command_of(turn.executed)
         refused = turn.refused and not turn.intervention  # A layer's refusal is not the shop's.
         moments.append(Moment(step, command, refused, memory.place, memory.results, memory.product))
-        is_on_product = memory.place is Place.PRODUCT
-        memory.update(command, turn.env_observation.text)
-        # Some logs do not hold the receipt.
-        if is_on_product and command == (actions.CLICK, actions.BUY) and not refused:
-            return Trace(moments, memory, moments[-1])
-    return Trace(moments, memory, None)
+        # Some logs do not hold the receipt, so the click is what counts.
+        if memory.place is not Place.PRODUCT or command != (actions.CLICK, actions.BUY) or refused:
+            memory.update(command, turn.env_observation.text)
+            continue
+        receipt = read_page(turn.env_observation.text)
+        if receipt and receipt.place is Place.RECEIPT:
+            memory.update(command, turn.env_observation.text)
+        yield Trace(moments, memory, moments[-1])
+        memory, moments = Memory(), []
+        memory.update(None, turn.observation.text)
+    if moments:
+        yield Trace(moments, memory, None)

@@ -3,6 +3,7 @@
 import pytest
 
 import envharness as eh
+from envharness.agents.baselines import ScriptedAgent
 from envharness.diagnosis.diagnoser import find_modes
 from envharness.envs.webshop.env import WebShop
 from envharness.layers.library import ComponentRules
@@ -58,6 +59,16 @@ def test_a_component_passes_the_gates_and_hurts_only_the_flawed(env, component):
     flaws = {component.modes[0]: 0.2}
     assert wins(played(spec.build(), [task], {})) == 1
     assert wins(played(spec.build(), [task] * 20, flaws)) < wins(played(env, [task] * 20, flaws))
+
+
+def test_a_task_with_no_option_gets_a_second_purchase_that_has_some(env):
+    [component] = [each for each in env.components() if each.name == "dropped_clicks"]
+    env.reset(task := "goal-6165")
+    assert not env.state()["asked_options"]
+    stack = StackSpec(env="webshop", task=task, layers=component.build(env, 0.5)).build()
+    assert eh.play(stack, ScriptedAgent(stack, 0, {})).score.success
+    lost = eh.play(stack, ScriptedAgent(stack, 0, {"skips_option": 1}))
+    assert [finding.mode for finding in find_modes([lost])] == ["skips_option"]
 
 
 def test_promotions_reorder_the_text_and_the_commands_alike(env):
