@@ -12,9 +12,17 @@ import envharness as eh
 from benchmarks.rigging.fresh import fresh_rates, in_band
 
 
+FLAWS = """skips_option=0.1 skips_option=0.2 skips_option=0.3 wrong_option=0.1 never_opened=0.1
+clicked_title=0.1 loop=0.1 over_price=0.3 unavailable_option=0.3""".split()
+
+
 def measure(flaw, args):
     agent, out = f"scripted:{flaw}", args.out / f"{flaw}-{args.seed}"
-    result = eh.rig("webshop", agent=agent, tasks=args.tasks, seed=args.seed, out=out)
+    options = {"only_winnable": True} if args.only_winnable else {}
+    out = out.with_name(f"{out.name}-winnable") if options else out
+    result = eh.rig(
+        "webshop", options=options, agent=agent, tasks=args.tasks, seed=args.seed, out=out
+    )
     rigged = fresh_rates(out / "fresh", agent, args.fresh, stack=out) if result.stacks else {}
     flawless = fresh_rates(out / "flawless", "scripted", 10, stack=out) if result.stacks else {}
     # A task that needed no layer is played afresh as it is.
@@ -35,10 +43,11 @@ def measure(flaw, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flaws", nargs="+", default=["skips_option=0.1", "skips_option=0.3"])
+    parser.add_argument("--flaws", nargs="+", default=FLAWS)
     parser.add_argument("--tasks", type=int, default=50)
     parser.add_argument("--fresh", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=1, help="Development used 0.")
+    parser.add_argument("--seed", type=int, default=2, help="Development used 0 and 1.")
+    parser.add_argument("--only-winnable", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/webshop-band"))
     args = parser.parse_args()
     print(

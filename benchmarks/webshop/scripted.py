@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import fmean
 
 import envharness as eh
+from envharness.agents.baselines import ScriptedAgent
+from envharness.core.seeds import derive_seed
 from envharness.envs.webshop.detectors import DETECTORS
 from envharness.envs.webshop.reward import judge
 from envharness.layers.spec import StackSpec
@@ -78,7 +80,9 @@ def components(count):
     def rate(stacks, flaws):
         plays = ((stack, task, seed) for task, stack in stacks.items() for seed in range(4))
         return fmean(
-            eh.play(stack, env.scripted_agent(f"{task} {seed}", flaws), task, seed).score.success
+            eh.play(
+                stack, ScriptedAgent(stack, derive_seed(task, seed), flaws), task, seed
+            ).score.success
             for stack, task, seed in plays
         )
 

@@ -34,15 +34,13 @@ class WebShopBelief(BeliefParser):
     def facts(self) -> Sequence[Fact]:
         memory = self._memory
         limit = memory.instruction.price_limit
+        searches = "; ".join(dict.fromkeys(memory.searches))
         others = [each for each in memory.candidates.values() if each is not memory.product]
         others.sort(key=lambda each: (bool(self._objection(each)), each.options is None))
         return [
             *self._about_the_open_product(),
             *([Fact("price limit:", f"${limit:.2f}")] if limit is not None else []),
-            *(
-                [Fact("searched:", "; ".join(dict.fromkeys(memory.searches)))]
-                * bool(memory.searches)
-            ),
+            *([Fact("searched:", searches)] if searches else []),
             *map(self._about, others),
         ]
 
@@ -50,9 +48,8 @@ class WebShopBelief(BeliefParser):
         memory = self._memory
         if (product := memory.product) is None:
             return
-        yield Fact(
-            "bought product:" if memory.place is Place.RECEIPT else "open product:", product.name
-        )
+        is_bought = memory.place is Place.RECEIPT
+        yield Fact("bought product:" if is_bought else "open product:", product.name)
         yield self._about(product)
         wanted = memory.still_to_choose()
         for name in product.options or ():
@@ -64,9 +61,8 @@ class WebShopBelief(BeliefParser):
         price = " to ".join(f"${price:.2f}" for price in product.listing.prices)
         status = self._objection(product) or ("not opened" if product.options is None else "opened")
         title = shortened(product.listing.title, _TITLE_LENGTH)
-        return Fact(
-            f"candidate {product.listing.asin}".strip(), f"({title}): price {price}, {status}"
-        )
+        subject = f"candidate {product.listing.asin}".strip()
+        return Fact(subject, f"({title}): price {price}, {status}")
 
     def _objection(self, product: Candidate) -> str:
         """What rules a product out, if anything does."""
@@ -80,12 +76,11 @@ class WebShopBelief(BeliefParser):
         return product is not None and not self._objection(product)
 
     def confirms(self, subgoal: str) -> bool | None:
-        words = words_of(subgoal)
-        verbs = {_VERB_OF[word] for word in words if word in _VERB_OF}
-        verdicts = [self._is_done(verb, set(words)) for verb in verbs]
+        verbs = {_VERB_OF[word] for word in words_of(subgoal) if word in _VERB_OF}
+        verdicts = [self._is_done(verb, subgoal.lower()) for verb in verbs]
         return all(verdicts) if verdicts else None
 
-    def _is_done(self, verb: str, words: set[str]) -> bool:
+    def _is_done(self, verb: str, subgoal: str) -> bool:
         memory, product = self._memory, self._memory.product
         match verb:
             case "search":
@@ -93,20 +88,14 @@ class WebShopBelief(BeliefParser):
             case "find":
                 return self._has_a_candidate()
             case "open":
-                named = [
-                    memory.candidates[asin]
-                    for asin in memory.candidates
-                    if set(words_of(asin)) <= words
-                ]
+                named = [each for asin, each in memory.candidates.items() if asin in subgoal]
                 return any(each.options is not None for each in named) if named else bool(product)
+            case "read" if "price" in subgoal:
+                return self._has_a_candidate()
             case "read":
-                return (
-                    self._has_a_candidate()
-                    if "price" in words
-                    else bool(product and product.details)
-                )
+                return bool(product and product.details)
             case "choose":
-                return self._has_chosen(words)
+                return self._has_chosen(set(words_of(subgoal)))
         return memory.place is Place.RECEIPT
 
     def _has_chosen(self, words: set[str]) -> bool:
@@ -116,7 +105,7 @@ class WebShopBelief(BeliefParser):
             return False
         wanted, verdicts = memory.still_to_choose(), []
         for name, values in (memory.product.options or {}).items():
-            said = [value for value in values if set(words_of(value)) <= words]
+            said = [value for value in values if set() < set(words_of(value)) <= words]
             if said:
                 verdicts.append(memory.chosen.get(name) == max(said, key=len))
             elif set(words_of(name)) <= words:

@@ -22,12 +22,9 @@ _PLAIN_COLOURS = frozenset(
 )
 _STEM_LENGTH = 5
 _SHARE_SAID = 0.5
-_SPELLINGS = {"grey": "gray", "oz": "ounce", "ft": "feet", "lb": "pound", "fl": "fluid"} | {
-    word: str(number)
-    for number, word in enumerate(
-        "two three four five six seven eight nine ten eleven twelve".split(), 2
-    )
-}
+_NUMBERS = "two three four five six seven eight nine ten eleven twelve".split()
+_SPELLINGS = {"grey": "gray", "oz": "ounce", "ft": "feet", "lb": "pound", "fl": "fluid"}
+_SPELLINGS |= {word: str(number) for number, word in enumerate(_NUMBERS, 2)}
 
 
 class Instruction(NamedTuple):

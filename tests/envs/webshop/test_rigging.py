@@ -36,6 +36,16 @@ def test_the_flawless_agent_mostly_wins_with_listed_commands(env, tasks):
         )
 
 
+def test_a_varied_teacher_chooses_the_options_in_either_order(env):
+    orders = set()
+    for seed in range(8):
+        (agent := env.scripted_agent(0, {})).vary(seed)
+        episode = eh.play(env, agent, "goal-501")
+        assert episode.score.success
+        orders.add(tuple(turn.action.text for turn in episode.turns))
+    assert len(orders) == 2
+
+
 @pytest.mark.parametrize("rules", ["flaky_actions", "lost_replies", "cut_replies", "distractions"])
 def test_it_gets_past_general_faults(env, rules):
     faulty = ComponentRules(env, rules, {"rate": 0.4})
