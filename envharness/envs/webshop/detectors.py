@@ -58,7 +58,8 @@ def _unavailable_option(trace: Trace, memory: Memory, product: Candidate) -> Ite
     if memory.instruction.is_template:
         return
     if unmet := memory.instruction.unmet_specifics(product.text):
-        yield f"neither its title nor its options say: {', '.join(unmet)}"
+        said = " and ".join(f'"{word}"' for word in unmet)
+        yield f"the task says {said}, and neither the product's title nor its options do"
     # A person's sentence does not mark its options, but the agent's clicks show what it looked for.
     tried = (m.command.argument for m in _clicks(trace) if m.product is product)
     asked, shown = set(words_of(memory.instruction.request)), set(words_of(product.listing.title))
