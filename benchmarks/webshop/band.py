@@ -11,7 +11,6 @@ from statistics import fmean
 import envharness as eh
 from benchmarks.rigging.fresh import fresh_rates, in_band
 
-
 FLAWS = """skips_option=0.1 skips_option=0.2 skips_option=0.3 wrong_option=0.1 never_opened=0.1
 clicked_title=0.1 loop=0.1 over_price=0.3 unavailable_option=0.3""".split()
 
