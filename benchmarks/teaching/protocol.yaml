@@ -11,7 +11,7 @@ starts: # The arguments of train_sft.
     recipe: tiny
     teacher: benchmarks.teaching.orders:teacher
     settings:
-      {scratch.layers: 2, scratch.width: 64, workspace.mode: "off", max_steps: 24, teacher.rollouts: 3}
+      {scratch.layers: 3, scratch.width: 64, workspace.mode: "off", max_steps: 24, teacher.rollouts: 4}
 
 settings: # Of every arm. Those of a study are added.
   grpo.replace_after: 4

@@ -53,7 +53,7 @@ class SftConfig(TrainingOptions, LogOptions, Threads, Budget):
     main_fields = ("out", "recipe", "model", "teacher", "dumps")
 
     recipe: str | Path | None = None
-    """tiny, smollm2, qwen3-8b, or a recipe file. By default, tiny."""
+    """tiny, smollm2, qwen3-8b, qwen3-8b-webshop, or a recipe file. By default, tiny."""
     model: str | None = None
     """The model to start from. By default, the recipe's."""
     teacher: Annotated[AgentName, Unchecked] = "scripted"
@@ -82,7 +82,7 @@ class GrpoConfig(TrainingOptions, Processes):
     model: str | Path
     """The model to train: an SFT run, a model's folder, or a name on the Hub."""
     recipe: str | Path | None = None
-    """tiny, smollm2, qwen3-8b, or a recipe file. By default, the model's own."""
+    """tiny, smollm2, qwen3-8b, qwen3-8b-webshop, or a recipe file. By default, the model's own."""
     workers: Annotated[int | None, MayChange] = None
     """How many Ray workers play. By default, one for each of the cluster's CPUs."""
 
