@@ -33,13 +33,14 @@ studies:
     aimed: {survey.tasks: 8, rig.tasks: 8, rig.probe: only}
   no_signal:
     start: no_cleaning
-    test: {split: valid_unseen, rollouts: 4}
-    episodes: 1536
+    test: {split: valid_unseen, rollouts: 3}
+    episodes: 1280
     demonstrations: 10
     aimed: {survey.tasks: 4, rig.tasks: 0, mix.stacks: 0}
-    sft: {sft.epochs: 10, sft.learning_rate: 0.0003, sft.batch: 2, sft.optimiser: adamw}
+    sft: {sft.epochs: 10, sft.learning_rate: 0.0005, sft.batch: 2, sft.optimiser: adamw}
   tools:
     start: orders
     test: {split: test, rollouts: 2}
-    episodes: 3072
+    episodes: 2048
+    settings: {grpo.learning_rate: 0.0002}
     aimed: {survey.tasks: 8, rig.tasks: 0}

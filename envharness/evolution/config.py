@@ -98,7 +98,7 @@ class Mixing(Record):
     share: float = Field(default=0.5, gt=0, lt=1)
     mastered: float = Field(default=0.9, gt=0, le=1)
     production: float = Field(default=0.75, ge=0, lt=1)
-    restarts: float = Field(default=0.75, ge=0, lt=1)
+    restarts: float = Field(default=0.5, ge=0, lt=1)
     rescues: bool = True
 
 

@@ -130,12 +130,12 @@ class GrpoRun:
             )
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         price = settings.thrift.price_after(earlier) if settings.thrift else 0.0
-        sampled = [(r, paid) for r, paid in judged if not r.is_guided]
+        sampled = [(r, paid) for r, paid in judged if not r.guide]
         kept = [(r, paid) for r, paid in sampled if r.group not in replaced]
         learning = self._trainer.learn(self._weighed(kept, price))
         if lessons := _lessons(rollouts, derive_seed("rehearsal", self._seed, self.finished)):
             self._trainer.imitate(lessons)
-        usage = self._keep_experience([rollout for rollout in rollouts if not rollout.is_guided])
+        usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
         wins = Counter(r.group for r, _ in sampled if _has_won(r))
         return Update(
             update=self.finished + 1,
@@ -208,13 +208,17 @@ def _has_won(rollout: Rollout) -> bool:
 def _lessons(rollouts: Sequence[Rollout], seed: int) -> list[list[Row]]:
     """Each guided episode, beside a few of the policy's own wins, lest it forget how to win."""
     rng, lessons = random.Random(seed), []
-    wins = [rollout for rollout in rollouts if _has_won(rollout) and not rollout.is_guided]
+    wins = [rollout for rollout in rollouts if _has_won(rollout) and not rollout.guide]
     whole = [win for win in wins if not (win.episode.first and win.episode.first.history)] or wins
     for guided in rollouts:
-        if guided.is_guided and guided.rows:
-            rehearsed = rng.sample(whole, min(_REHEARSED, len(whole)))
-            taught = [replace(row, is_lesson=True) for row in guided.rows]
-            lessons.append(taught + [row for win in rehearsed for row in win.rows])
+        if not (guided.guide and guided.rows):
+            continue
+        at_risk = whole
+        if not guided.guide.untaught:  # It teaches a whole task, which crowds out the other types.
+            at_risk = [w for w in whole if w.episode.task_type != guided.episode.task_type] or whole
+        rehearsed = rng.sample(at_risk, min(_REHEARSED, len(at_risk)))
+        taught = [replace(row, is_lesson=True) for row in guided.rows]
+        lessons.append(taught + [row for win in rehearsed for row in win.rows])
     return lessons
 
 

@@ -35,8 +35,8 @@ class Rollout:
     trace: Trace | None = None
     env_seconds: float = 0.0
     """In building, stepping and closing the stack, with its workspace."""
-    is_guided: bool = False
-    """Whether its actions were a guide's, and so say nothing of the policy."""
+    guide: Guide | None = None
+    """If it followed one, its outcome says nothing of the policy."""
 
 
 class LiveEpisode:

@@ -30,7 +30,7 @@ def by_chance(draws):
     def outcome(draw):
         won = bool(draw.guide) or random.Random(draw.agent_seed).random() < CHANCES[draw.task]
         episode = eh.Episode(id="", task=draw.task, seed=draw.seed, score=eh.Score(success=won))
-        return Rollout(draw.group, episode, is_guided=bool(draw.guide))
+        return Rollout(draw.group, episode, guide=draw.guide)
 
     return list(map(outcome, draws))
 
@@ -63,10 +63,10 @@ def test_only_a_lost_group_gets_a_guided_episode_and_that_comes_out_of_the_budge
     lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guide_for=lambda lost: Guide(()))
     settings = Grpo(tasks_per_update=16, group=8, replace_after=4)
     rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
-    guided = [rollout for rollout in rollouts if rollout.is_guided]
+    guided = [rollout for rollout in rollouts if rollout.guide]
     assert guided and len(rollouts) == 128
     for rollout in guided:
-        own = [r.episode.outcome for r in rollouts if r.group == rollout.group and not r.is_guided]
+        own = [r.episode.outcome for r in rollouts if r.group == rollout.group and not r.guide]
         assert own == ["failure"] * 4 and rollout.group in replaced
 
 
