@@ -114,9 +114,7 @@ class LiveEpisode:
         labels = {"env": draw.lane.env, "stack": draw.lane.name, "agent_seed": draw.agent_seed}
         rows = [] if episode.error else rows_of(self._samples)
         episode = episode.model_copy(update=labels)
-        self.rollout = Rollout(
-            draw.group, episode, rows, max_steps, trace, seconds, bool(draw.guide)
-        )
+        self.rollout = Rollout(draw.group, episode, rows, max_steps, trace, seconds, draw.guide)
 
     def close(self) -> None:
         env, self._env = self._env, None

@@ -162,7 +162,7 @@ def _bucketed_attention(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
+    attention_mask: "torch.Tensor | None",
     *,
     bucketed_pass: _Pass,
     scaling: float | None = None,
