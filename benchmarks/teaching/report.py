@@ -21,10 +21,10 @@ ARMS = {
 }
 LABELS = {
     START: "before training",
-    "control": "trained on the clean env",
+    "control": "GRPO on the clean env",
     "random": "with random layers",
     "aimed": "evolve --from LOGS",
-    "oracle": "trained in the shift itself",
+    "oracle": "plain GRPO in the shift itself",
 }
 
 

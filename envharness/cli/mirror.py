@@ -22,7 +22,7 @@ class MirrorCommand(Command[MirrorResult]):
                 lines.append(f"  {unshown} more are in the stack, and in --json.")
         elif result.replayed and not (result.wording or result.remaining or result.designs):
             lines.append("The logs match the clean env, so there is nothing to mirror.")
-        else:
+        elif not any(design.kept for design in result.designs):
             lines.append("The logs show no fault that the env lacks.")
         if result.wording:
             lines += ["", "Other wording:"]

@@ -81,10 +81,10 @@ def _unexplained(mirrored: MirrorResult) -> list[str]:
     whole, explained = mirrored.explained.episodes, mirrored.explained.episodes_mirrored
     if explained >= _WELL_EXPLAINED * whole:
         return []
+    advice = "" if mirrored.designs else ", and a model as --designer can write Rules for them"
     return [
-        f"The mirror explains only {explained} of {whole} logged episodes, so production differs "
-        "in ways that are not trained on. `envrigger mirror` lists them, and a model as --designer "
-        "can write Rules for them."
+        f"The mirror explains only {explained} of {whole} logged episodes, so production may "
+        f"differ in ways that are not trained on. `envrigger mirror` lists them{advice}."
     ]
 
 

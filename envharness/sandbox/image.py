@@ -27,7 +27,14 @@ from envharness.sandbox.channel import printable
 from envharness.sandbox.daemon import LABEL, Attached, definition_folder
 
 BASE_VARIABLE = "ENVHARNESS_SANDBOX_BASE"
-_GUEST_SIDE = ("__init__.py*", "core/**/*.py", "layers/*.py", "sandbox/*.py")
+_GUEST_SIDE = (
+    "__init__.py*",
+    "core/**/*.py",
+    "layers/*.py",
+    "sandbox/*.py",
+    "workspace/__init__.py",
+    "workspace/verbs.py",
+)
 """No env, and so no verifier, is in the image."""
 _LINUX_ONLY = ("py-landlock>=0.1.1,<0.2", "pyseccomp>=0.1.2")
 _PROBE = (
