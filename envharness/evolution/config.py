@@ -48,7 +48,7 @@ class EvolveConfig(
     ProgressOption,
 ):
     heading = "Learning"
-    main_fields = ("agent", "out", "start_from", "rounds", "episodes", "evaluate")
+    main_fields = ("agent", "out", "start_from", "episodes", "evaluate")
 
     env: EnvName = Field(kw_only=False)
     """An env's name, or module:Class. In Python, also a live env or stack."""

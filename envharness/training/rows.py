@@ -18,7 +18,7 @@ class Row:
     advantage: float = 0.0
     is_lesson: bool = False
     """Whether its targets are a guide's, and so were not sampled."""
-    choices: dict[int, int] = field(default_factory=dict)
+    choices: dict[int, int] = field(default_factory=dict, compare=False)
     """For each turn, the position of its first token that carries loss."""
     costs: dict[int, float] = field(default_factory=dict)
     """By position, what is taken from that token's advantage."""

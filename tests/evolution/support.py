@@ -108,7 +108,7 @@ class Stairs(eh.Env):
         return eh.Score(success=self.taken == self.way_up(self.task))
 
 
-eh.register("stairs", Stairs)
+eh.register("landings", Stairs)
 
 
 class Hall(eh.Env):

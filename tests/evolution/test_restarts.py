@@ -13,7 +13,7 @@ from envharness.layers.spec import StackSpec
 from envharness.workspace.settings import WorkspaceSettings
 from tests.evolution.support import Stairs
 
-BASE = StackSpec(env="stairs")
+BASE = StackSpec(env="landings")
 TRAINING = TaskSet(BASE, ["short 1", "tall 1", "tall 2"])
 TYPES = {task: task.split()[0] for task in TRAINING.tasks}
 WIN = Win("tall 1", 7, [eh.Action(text=text) for text in Stairs.way_up("tall 1")])
@@ -110,9 +110,9 @@ def test_evolve_wins_from_restarts_what_the_agent_never_wins_from_the_start(tmp_
     held_out = {"evaluate": {"other": {"tasks": ["tall 9"], "held_out": True}}}
     how = {"agent": Guesser, "designer": "none", "rounds": 1, "episodes": 160, "settings": held_out}
     tasks = ["tall 1", "tall 2"]
-    result = eh.evolve("stairs", tasks=tasks, demonstrations=log, out=tmp_path / "out", **how)
+    result = eh.evolve("landings", tasks=tasks, demonstrations=log, out=tmp_path / "out", **how)
     last = result.rounds[-1]
     assert last.on_original.successes == 0 < last.on_restarts.mixed
     assert last.restarts[0][1] == 12 and result.episodes == 160
     with pytest.raises(eh.InputError, match="different config"):
-        eh.evolve("stairs", tasks=tasks, out=tmp_path / "out", **how)
+        eh.evolve("landings", tasks=tasks, out=tmp_path / "out", **how)
