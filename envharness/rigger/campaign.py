@@ -86,6 +86,9 @@ class Campaign:
             self.profile = stored or profile_of(briefs, rigger.rollouts, budget)
         except (BudgetSpent, Outage) as stop:
             self.stopped = str(stop)
+            if isinstance(stop, Outage):
+                left = [brief.task for brief in briefs if brief.task not in self._finished]
+                self.unfinished |= dict.fromkeys(left, self.stopped)
             return
         if not stored:
             rigger.journal.record_result(self.profile)

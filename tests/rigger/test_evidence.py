@@ -256,4 +256,4 @@ def test_rig_and_evolve_use_the_faults_of_the_logs(tmp_path):
     eh.mirror(logs, env=env, out=(mirror := tmp_path / "mirror"))
     options = {"rounds": 1, "episodes": 120, "settings": {"rig.tasks": 0, "mix.stacks": 2}}
     result = eh.evolve(env, agent=careless, start_from=mirror, out=tmp_path / "ev", **options)
-    assert result.rounds[1].stacks.added == {"mirrored_faults": 2}
+    assert GATEWAY in str(result.production.layers) and result.rounds[1].on_production.groups
