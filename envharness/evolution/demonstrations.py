@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Iterable
 
-from envharness.core.errors import AgentStopped, InputError
-from envharness.core.records import Action, Episode, Observation, Outcome
+from envharness.agents.baselines import ReplayAgent
+from envharness.core.env import Env
+from envharness.core.errors import InputError
+from envharness.core.records import Action, Episode, Outcome
 from envharness.core.registry import known_factory
 from envharness.core.text import counted
 from envharness.evolution.restarts import Win
@@ -30,7 +32,7 @@ def wins_among(
     with training.stack.build() as env, without_models():
         finder = TaskFinder(Replayer(env), _SEEDS_TRIED)
         placed = [_placed(episode, finder, tasks) for episode in shown]
-        replays = [play(env, _Repeater(e), e.task, e.seed or 0) for e in placed if e]
+        replays = [_replayed(episode, env) for episode in placed if episode]
     won = [episode for episode in replays if episode.outcome is Outcome.SUCCESS and episode.turns]
     wins = [Win(e.task, e.seed or 0, _actions_of(e, training, workspace)) for e in won]
     if not wins:
@@ -53,14 +55,9 @@ def _placed(episode: Episode, finder: TaskFinder, tasks: set[str]) -> Episode | 
     return log.episode if log and log.episode.task in tasks else None
 
 
-class _Repeater:
-    def __init__(self, episode: Episode) -> None:
-        self._left = [turn.action for turn in reversed(episode.turns)]
-
-    def act(self, observation: Observation) -> Action:
-        if not self._left:
-            raise AgentStopped
-        return self._left.pop()
+def _replayed(episode: Episode, env: Env) -> Episode:
+    agent = ReplayAgent(turn.action for turn in episode.turns)
+    return play(env, agent, episode.task, episode.seed or 0)
 
 
 def _actions_of(

@@ -65,10 +65,8 @@ class Mix:
 
     def _rigged_and_original(self, groups: Sequence[Group]) -> list[Lane]:
         base, dialled = self.original.stack, self._as_dialled(groups)
-        env, weights = (
-            base.env.name,
-            self._weigher().with_original(_at_their_levels(groups, dialled)),
-        )
+        weights = self._weigher().with_original(_at_their_levels(groups, dialled))
+        env = base.env.name
         lanes = [Lane(ORIGINAL, env, base.builder(), self.original.tasks, weights.pop(ORIGINAL))]
         for name, weight in weights.items():
             level, stack = dialled[name]

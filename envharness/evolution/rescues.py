@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from envharness.core.env import Env
 from envharness.core.errors import AgentStopped, EnvHarnessError
-from envharness.core.records import Action, Episode, Step
+from envharness.core.records import Action, Episode
 from envharness.core.solving import plan_for
-from envharness.rigger.gates.witness import PersistentSolver, has_solver
+from envharness.rigger.gates.witness import PersistentSolver, has_solver, was_blocked
 from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
@@ -60,8 +60,8 @@ class _Replay:
             if step.terminated or step.truncated or not (plan := plan_for(self.env)):
                 break
             offered = step.observation.commands
-            if _is_blocked(step) or (offered and plan[0].text not in offered):
-                found.append(_Setback(count, len(plan) - 1, _is_blocked(step)))
+            if was_blocked(step) or (offered and plan[0].text not in offered):
+                found.append(_Setback(count, len(plan) - 1, was_blocked(step)))
             elif step.intervention and len(plan) > lengths[-1]:  # It may have undone something.
                 found.append(_Setback(count, max(0, len(plan) - _STEPS_TO_MAKE_UP)))
             lengths.append(len(plan))
@@ -111,7 +111,3 @@ class _Replay:
     def _steps_left(self) -> float:
         plan = plan_for(self.env)
         return float("inf") if plan is None else len(plan)
-
-
-def _is_blocked(step: Step) -> bool:
-    return bool(step.intervention and step.intervention.executed is None)

@@ -12,7 +12,7 @@ from envharness.core.env import Env, base_envs
 from envharness.core.errors import AgentStopped, EnvHarnessError
 from envharness.core.masking.mask import excerpt
 from envharness.core.protocols import HasScriptedAgent, Solvable
-from envharness.core.records import Action, Ending, Episode, Observation, Outcome
+from envharness.core.records import Action, Ending, Episode, Observation, Outcome, Step
 from envharness.core.solving import plan_for
 from envharness.layers.spec import Witness
 from envharness.rigger.gates.bench import Bench
@@ -99,6 +99,10 @@ class PersistentSolver:
                 yield tool.name
 
 
+def was_blocked(step: Step) -> bool:
+    return bool(step.intervention and step.intervention.executed is None)
+
+
 def with_retries(bench: Bench, plan: Sequence[Action], seed: int) -> list[Action]:
     """The actions of playing `plan`, where each that a layer blocks is tried until it works."""
     env, taken = bench.env, list[Action]()
@@ -108,7 +112,7 @@ def with_retries(bench: Bench, plan: Sequence[Action], seed: int) -> list[Action
         step = env.step(action)
         if step.terminated or step.truncated or len(taken) >= env.max_steps:
             raise AgentStopped
-        return bool(step.intervention and step.intervention.executed is None)
+        return was_blocked(step)
 
     with contextlib.suppress(AgentStopped, EnvHarnessError):  # A replay will meet the same fault.
         env.reset(bench.task, seed=seed)
