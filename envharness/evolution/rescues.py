@@ -4,17 +4,18 @@ A policy learns nothing from a setback that it never gets past. The gates' solve
 tries other commands. Only its way round is taught, since the rest of its plan uses hidden state.
 """
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from envharness.core.env import Env
-from envharness.core.errors import AgentStopped, EnvHarnessError
+from envharness.core.errors import AgentStopped, EnvHarnessError, InputError, SandboxError
 from envharness.core.records import Action, Episode
 from envharness.core.solving import plan_for
+from envharness.evolution.rechecks import recheck
 from envharness.rigger.gates.witness import PersistentSolver, has_solver, was_blocked
+from envharness.rigger.mirror.replaying import without_models
 from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
@@ -33,8 +34,18 @@ class _Setback(NamedTuple):
 
 def rescue(build: Callable[[], Env], lost: Episode) -> Guide | None:
     """The episode's own steps up to a setback, and then the way past it. None if none is found."""
+    try:
+        with without_models():
+            return recheck(build, lost) or _way_round(build, lost)
+    except (InputError, SandboxError):
+        raise  # No other episode would fare better.
+    except (AgentStopped, EnvHarnessError):  # A dead end, or a step that would call a model.
+        return None
+
+
+def _way_round(build: Callable[[], Env], lost: Episode) -> Guide | None:
     places = [n for n, turn in enumerate(lost.turns) if not answered_verb(turn.observation)]
-    with build() as env, contextlib.suppress(AgentStopped, EnvHarnessError):
+    with build() as env:
         if not has_solver(env):
             return None
         replay = _Replay(env, lost, [lost.turns[place].action for place in places])

@@ -104,7 +104,7 @@ class Restarts:
     def _lane(self, number: int, start: _Start, weight: float) -> Lane:
         base, win = self.original.stack, start.win
         setup = LayerSpec(setup={"actions": win.actions[: start.steps], "visible": True})
-        rest = Guide(tuple(win.actions[start.steps :]))
+        rest = Guide(tuple(win.actions[start.steps :]), is_new_task=True)
         return Lane(
             lane_name(f"{_RESTART}{number}", start.steps),
             base.env.name,

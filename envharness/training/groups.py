@@ -20,6 +20,8 @@ class Played(NamedTuple):
     """Those of a group stand together."""
     replaced: frozenset[int]
     """The groups that were given up, and get no advantages. Each may have guided episodes."""
+    draws: dict[int, Draw]
+    """One of each group."""
 
 
 def play_groups(
@@ -29,7 +31,7 @@ def play_groups(
     size, opening = settings.group, settings.replace_after
     if not 0 < opening < size:
         draws = draws_for(lanes, settings.tasks_per_update, size, seed, update)
-        return Played(play(draws), frozenset())
+        return Played(play(draws), frozenset(), {draw.group: draw for draw in draws})
     left = settings.tasks_per_update * size
     draws = draws_for(lanes, math.ceil(left / opening), size, seed, update)
     unopened = (draws[start : start + size] for start in range(0, len(draws), size))
@@ -52,4 +54,5 @@ def play_groups(
                 found = [guide for episode in lost[:_MOST_GUIDES] if (guide := guide_for(episode))]
                 guides = [guide for n, guide in enumerate(found) if guide not in found[:n]]
                 to_finish += [replace(group[opening], guide=guide) for guide in guides]
-    return Played(sorted(rollouts, key=lambda rollout: rollout.group), frozenset(replaced))
+    rollouts.sort(key=lambda rollout: rollout.group)
+    return Played(rollouts, frozenset(replaced), {draw.group: draw for draw in draws})

@@ -1,7 +1,6 @@
 """Multi-turn GRPO: play groups of episodes, learn from them, and consolidate the bank."""
 
 import contextlib
-import random
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,32 +15,30 @@ from accelerate.utils import gather_object, set_seed
 from envharness.agents.card import BANK
 from envharness.core.errors import EnvHarnessError
 from envharness.core.progress import Progress
-from envharness.core.records import Outcome, Usage
+from envharness.core.records import Usage
 from envharness.core.seeds import derive_seed
 from envharness.models.chat import Model
 from envharness.models.local.loading import load_for_training, load_tokenizer, uses_bf16
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
-from envharness.training.groups import play_groups
+from envharness.training.groups import Played, play_groups
+from envharness.training.lessons import lessons_in, rows_for
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
 from envharness.training.mixture import Draw, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
-from envharness.training.pricing import PRICE
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
-from envharness.training.rows import Row
+from envharness.training.rows import Row, Use
 from envharness.training.samplers import LocalPolicy
+from envharness.training.thrift import without
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
-from envharness.workspace.views import answered_verb
 
 if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
-
-_REHEARSED = 2
 
 
 class GrpoRun:
@@ -120,7 +117,8 @@ class GrpoRun:
 
     def _update(self, lanes: Sequence[Lane], earlier: Sequence[Update]) -> Update:
         settings, started = self._recipe.grpo, time.perf_counter()
-        rollouts, replaced = play_groups(lanes, settings, self._seed, self.finished, self._roll_out)
+        played = play_groups(lanes, settings, self._seed, self.finished, self._roll_out)
+        rollouts = played.rollouts
         rewards = [settings.reward.of(r.episode, r.max_steps, self.finished) for r in rollouts]
         errors = Counter(r.episode.error.message for r in rollouts if r.episode.error)
         if errors.total() == len(rollouts):
@@ -129,45 +127,55 @@ class GrpoRun:
                 f"({errors.most_common(1)[0][0]}). Mend that, and repeat the command to resume."
             )
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
-        price = settings.thrift.price_after(earlier) if settings.thrift else 0.0
         sampled = [(r, paid) for r, paid in judged if not r.guide]
-        kept = [(r, paid) for r, paid in sampled if r.group not in replaced]
-        learning = self._trainer.learn(self._weighed(kept, price))
-        if lessons := _lessons(rollouts, derive_seed("rehearsal", self._seed, self.finished)):
+        kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
+        thrifty = self._played_thriftily(played, earlier)
+        learning = self._trainer.learn(self._weighed(kept))
+        lessons = lessons_in(rollouts, derive_seed("rehearsal", self._seed, self.finished))
+        if rows := rows_for(Use.COPY, [rollout for rollout in thrifty if rollout.has_won]):
+            lessons.append(rows)
+        if lessons:
             self._trainer.imitate(lessons)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
-        wins = Counter(r.group for r, _ in sampled if _has_won(r))
+        wins = Counter(r.group for r, _ in sampled if r.has_won)
         return Update(
             update=self.finished + 1,
             episodes=[
-                Tick.of(r.group, r.episode, paid, is_only_win=_has_won(r) and wins[r.group] == 1)
+                Tick.of(r.group, r.episode, paid, is_only_win=r.has_won and wins[r.group] == 1)
                 for r, paid in sampled
             ],
-            guided=len(judged) - len(sampled),
+            guided=len(judged) - len(sampled) + len(thrifty),
             errors=errors,
-            learning=learning | ({PRICE: price} if settings.thrift else {}),
+            learning=learning,
             usage=usage,
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
 
-    def _weighed(self, rewarded: Sequence[tuple[Rollout, float]], price: float) -> list[list[Row]]:
-        """The rows of each episode that is to be learnt from, with its advantage and its costs."""
+    def _played_thriftily(self, played: Played, earlier: Sequence[Update]) -> list[Rollout]:
+        """A win of each group, played again without the meta-actions that are to go."""
+        thrift, guided = self._recipe.grpo.thrift, dict[int, Draw]()
+        if not (thrift and (verbs := thrift.verbs_to_drop(earlier))):
+            return []
+        for won in (r for r in played.rollouts if r.has_won and not r.guide):
+            if guide := without(verbs, won.episode):
+                guided.setdefault(won.group, replace(played.draws[won.group], guide=guide))
+        return self._roll_out(list(guided.values())[: thrift.wins]) if guided else []
+
+    def _weighed(self, rewarded: Sequence[tuple[Rollout, float]]) -> list[list[Row]]:
+        """The rows of each episode that is to be learnt from, with its advantage."""
         members = [
             GroupMember(
                 group=rollout.group,
                 reward=reward,
-                won=_has_won(rollout),
+                won=rollout.has_won,
                 tokens=sum(len(row.targets) for row in rollout.rows),
             )
             for rollout, reward in rewarded
         ]
         gains = token_advantages(members, self._recipe.grpo)
         return [
-            [
-                replace(row, advantage=gain, costs=_costs(row, rollout, price))
-                for row in rollout.rows
-            ]
+            [replace(row, advantage=gain) for row in rollout.rows]
             for (rollout, _), gain in zip(rewarded, gains, strict=True)
             if gain is not None
         ]
@@ -199,31 +207,3 @@ class GrpoRun:
         else:
             self._trainer.save(None)
         self._accelerator.wait_for_everyone()
-
-
-def _has_won(rollout: Rollout) -> bool:
-    return rollout.episode.outcome is Outcome.SUCCESS
-
-
-def _lessons(rollouts: Sequence[Rollout], seed: int) -> list[list[Row]]:
-    """Each guided episode, beside a few of the policy's own wins, lest it forget how to win."""
-    rng, lessons = random.Random(seed), []
-    wins = [rollout for rollout in rollouts if _has_won(rollout) and not rollout.guide]
-    whole = [win for win in wins if not (win.episode.first and win.episode.first.history)] or wins
-    for guided in rollouts:
-        if not (guided.guide and guided.rows):
-            continue
-        at_risk = whole
-        if not guided.guide.untaught:  # It teaches a whole task, which crowds out the other types.
-            at_risk = [w for w in whole if w.episode.task_type != guided.episode.task_type] or whole
-        rehearsed = rng.sample(at_risk, min(_REHEARSED, len(at_risk)))
-        taught = [replace(row, is_lesson=True) for row in guided.rows]
-        lessons.append(taught + [row for win in rehearsed for row in win.rows])
-    return lessons
-
-
-def _costs(row: Row, rollout: Rollout, price: float) -> dict[int, float]:
-    """The price, on the token that chose each meta-action."""
-    turns = enumerate(rollout.episode.turns if price else ())
-    asked = [number for number, turn in turns if answered_verb(turn.observation)]
-    return {row.choices[number]: price for number in asked if number in row.choices}

@@ -24,6 +24,8 @@ class Guide(NamedTuple):
     actions: tuple[Action, ...]
     untaught: int = 0
     """So many of the first only lead up to the lesson."""
+    is_new_task: bool = False
+    """Whether it teaches a type of task, and not only the way past a setback."""
 
 
 @dataclass(frozen=True)

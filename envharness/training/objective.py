@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from envharness.training.recipe import Grpo
+from envharness.training.rows import Use
 
 _EPSILON = 1e-6
 _LARGEST_LOG_RATIO = 20.0
@@ -99,18 +100,22 @@ def token_losses(
 
 
 def lesson_losses(
-    is_taught: torch.Tensor,
+    uses: Sequence[Use],
     now: tuple[torch.Tensor, torch.Tensor],
     first: tuple[torch.Tensor, torch.Tensor],
 ) -> TokenLosses:
-    """A guide's tokens are copied. Those of the policy's own wins are held to the starting model.
+    """A guide's tokens are copied. The policy's own are held to the starting model.
 
     `now` and `first` are the two models' log-probabilities: of each token, and of all the others.
     """
     (logprobs, distributions), (at_first, first_distributions) = now, first
     gaps = first_distributions.clamp(min=_LEAST_LOGPROB) - distributions.clamp(min=_LEAST_LOGPROB)
     kl = (first_distributions.exp() * gaps).sum(-1)
+    is_taught, is_restored = (
+        torch.tensor([use is wanted for use in uses], device=kl.device)
+        for wanted in (Use.COPY, Use.RESTORE)
+    )
     # Where the starting model would not have done what won, the policy has learnt better.
-    held = _HOLD * kl * (at_first > math.log(_AGREES))
+    held = _HOLD * kl * (is_restored | (at_first > math.log(_AGREES)))
     nothing = torch.zeros_like(kl)
     return TokenLosses(torch.where(is_taught, -logprobs, held), kl, nothing, nothing, nothing)

@@ -23,7 +23,7 @@ from envharness.models.local.sampling import masked_logprobs
 from envharness.training.adapters import load_weights
 from envharness.training.objective import TokenLosses, lesson_losses, token_losses
 from envharness.training.recipe import Grpo
-from envharness.training.rows import Row
+from envharness.training.rows import Row, Use
 
 _MOST_PADDING = 1.15
 _STATE = "trainer_state.pt"
@@ -129,10 +129,7 @@ class PolicyTrainer:
     def losses(self, rows: Sequence[Row]) -> TokenLosses:
         settings, device = self._settings, self._accelerator.device
         sampled = torch.tensor([p for row in rows for p in row.logprobs], device=device)
-        advantage = torch.tensor(
-            [row.advantage - row.costs.get(at, 0.0) for row in rows for at in row.targets],
-            device=device,
-        )
+        advantage = torch.tensor([r.advantage for r in rows for _ in r.targets], device=device)
         reference = self._reference_logprobs(rows)[0] if settings.kl else sampled
         logprobs, distributions = target_logprobs(self.model, rows, settings.temperature, device)
         with torch.set_grad_enabled(settings.entropy > 0):
@@ -141,10 +138,10 @@ class PolicyTrainer:
 
     def _lesson_losses(self, rows: Sequence[Row]) -> TokenLosses:
         device = self._accelerator.device
-        is_taught = torch.tensor([r.is_lesson for r in rows for _ in r.targets], device=device)
-        first = self._reference_logprobs(rows)
         now = target_logprobs(self.model, rows, self._settings.temperature, device)
-        return lesson_losses(is_taught, now, first)
+        needs_first = any(row.use is not Use.COPY for row in rows)
+        first = self._reference_logprobs(rows) if needs_first else now
+        return lesson_losses([row.use for row in rows for _ in row.targets], now, first)
 
     @torch.no_grad()
     def _reference_logprobs(self, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:

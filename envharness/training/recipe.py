@@ -13,8 +13,8 @@ from envharness.core.documents import read_versioned, validated, with_dotted, wr
 from envharness.core.errors import InputError, unknown
 from envharness.core.records import Record
 from envharness.training import first_version
-from envharness.training.pricing import Thrift
 from envharness.training.reward import Reward, Weight
+from envharness.training.thrift import Thrift
 from envharness.workspace.settings import Mode, WorkspaceSpec, WrittenWorkspace
 
 RECIPE_VERSION = 2

@@ -38,6 +38,10 @@ class Rollout:
     guide: Guide | None = None
     """If it followed one, its outcome says nothing of the policy."""
 
+    @property
+    def has_won(self) -> bool:
+        return self.episode.outcome is Outcome.SUCCESS
+
 
 class LiveEpisode:
     """One episode under way. It waits for an answer to its `request`, until it has a `rollout`."""

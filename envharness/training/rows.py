@@ -2,8 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from envharness.models.local.sampling import Allowed, Sample
+
+
+class Use(Enum):
+    """How a row is learnt from."""
+
+    REINFORCE = auto()
+    """By its advantage."""
+    COPY = auto()
+    """Its targets are a guide's."""
+    HOLD = auto()
+    """It is kept as the starting model would play it, unless it has found something better."""
+    RESTORE = auto()
+    """It is brought back to the starting model at every token."""
 
 
 @dataclass
@@ -16,25 +30,19 @@ class Row:
     logprobs: list[float] = field(default_factory=list)
     allowed: list[Allowed] = field(default_factory=list)
     advantage: float = 0.0
-    is_lesson: bool = False
-    """Whether its targets are a guide's, and so were not sampled."""
-    choices: dict[int, int] = field(default_factory=dict, compare=False)
-    """For each turn, the position of its first token that carries loss."""
-    costs: dict[int, float] = field(default_factory=dict)
-    """By position, what is taken from that token's advantage."""
+    use: Use = Use.REINFORCE
 
 
 def rows_of(samples: Iterable[Sample]) -> list[Row]:
     """Exactly the tokens that were sampled. One that the mask forced has nothing to teach."""
     rows: list[Row] = []
-    for turn, sample in enumerate(samples):
+    for sample in samples:
         row = _row_for(sample.prompt, sample.tokens, rows)
         for offset, (logprob, allowed) in enumerate(
             zip(sample.logprobs, sample.allowed, strict=True)
         ):
             if allowed is None or len(allowed) > 1:
                 row.targets.append(len(sample.prompt) + offset)
-                row.choices.setdefault(turn, row.targets[-1])
                 row.logprobs.append(logprob)
                 row.allowed.append(allowed)
     return [row for row in rows if row.targets]

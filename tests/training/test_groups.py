@@ -13,10 +13,9 @@ from envharness.models.local.tokens import ChatTokenizer
 from envharness.training.checkpoints import latest_checkpoint
 from envharness.training.groups import play_groups
 from envharness.training.grpo import GrpoRun
-from envharness.training.metrics import Tick, Update, read_updates
+from envharness.training.metrics import read_updates
 from envharness.training.mixture import Draw, Guide, Lane
 from envharness.training.policy_trainer import target_logprobs
-from envharness.training.pricing import PRICE, Thrift
 from envharness.training.recipe import Grpo, recipe_for
 from envharness.training.rollouts import Policy, Rollout
 from tests.evolution.support import Stairs
@@ -40,7 +39,7 @@ def test_an_update_always_plays_its_budget_and_replaces_only_unmixed_groups(
     tasks, size, opening, seed
 ):
     settings = Grpo(tasks_per_update=tasks, group=size, replace_after=opening)
-    rollouts, replaced = play_groups(LANES, settings, seed, 0, by_chance)
+    rollouts, replaced, _ = play_groups(LANES, settings, seed, 0, by_chance)
     assert len(rollouts) == tasks * size
     for group, members in itertools.groupby(rollouts, key=lambda rollout: rollout.group):
         episodes = [member.episode for member in members]
@@ -62,7 +61,7 @@ def test_more_of_the_budget_goes_to_tasks_that_teach():
 def test_only_a_lost_group_gets_a_guided_episode_and_that_comes_out_of_the_budget():
     lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guide_for=lambda lost: Guide(()))
     settings = Grpo(tasks_per_update=16, group=8, replace_after=4)
-    rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
+    rollouts, replaced, _ = play_groups([lane], settings, 0, 0, by_chance)
     guided = [rollout for rollout in rollouts if rollout.guide]
     assert guided and len(rollouts) == 128
     for rollout in guided:
@@ -73,24 +72,6 @@ def test_only_a_lost_group_gets_a_guided_episode_and_that_comes_out_of_the_budge
 def test_one_episode_cannot_decide_a_group():
     with pytest.raises(ValueError, match="at least 2"):
         Grpo(replace_after=1)
-
-
-def update(success, calls, price=0.0):
-    common = {"group": 0, "stack": "", "task_type": "", "env_steps": 1, "tokens": 1, "reward": 0}
-    ticks = [Tick(success=n < success * 10, calls={"note": calls}, **common) for n in range(10)]
-    return Update(update=1, episodes=ticks, learning={PRICE: price}, seconds=0, env_seconds=0)
-
-
-@pytest.mark.parametrize(
-    ("latest", "price"),
-    [((0.9, 8, 0.3), 0.4), ((0.7, 8, 0.3), 0.2), ((0.9, 4, 0.3), 0.2), ((0.5, 8, 0.0), 0.0)],
-    ids=["success holds", "success falls", "thrifty enough", "never a reward"],
-)
-def test_the_price_rises_only_while_success_holds(latest, price):
-    thrift = Thrift(window=2, step=0.1, keep=0.45, highest=1)
-    history = [update(0.9, 10)] * 2 + [update(*latest)] * 2
-    assert thrift.price_after(history) == pytest.approx(price)
-    assert thrift.price_after(history[:1]) == 0
 
 
 WAY_UP = tuple(eh.Action(text=text) for text in Stairs.way_up("tall 1"))
@@ -132,15 +113,3 @@ def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, t
     assert {(len(each.episodes), each.guided) for each in updates} == {(4, 2)}
     assert not any(tick.success for each in updates for tick in each.episodes)
     assert log_chance(latest_checkpoint(tmp_path)) > log_chance(drill_model) + 20
-
-
-@pytest.mark.integration
-def test_the_price_makes_meta_actions_rarer(drill_model, tmp_path):
-    def calls(name, **more):
-        settings = {"grpo.updates": 8, "grpo.tasks_per_update": 2, "grpo.learning_rate": 0.001}
-        settings |= {"grpo.reward": "success", **more}
-        result = eh.train_grpo("drill", model=drill_model, out=tmp_path / name, settings=settings)
-        return result.last["meta_actions"]
-
-    thrift = {"window": 1, "step": 1, "highest": 3, "slack": 1, "keep": 0}
-    assert calls("priced", **{"grpo.thrift": thrift}) < calls("free", **{"grpo.thrift": None}) / 2
