@@ -32,7 +32,7 @@ from envharness.workspace.bank.records import Retrieval
 from envharness.workspace.settings import WorkspaceSettings
 
 TRAINING, PRACTICE, SKILLS = "training", "practice", "skills.bank"
-_REPLACE_AFTER = "grpo.replace_after"
+_REPLACE_AFTER, _THRIFT = "grpo.replace_after", "grpo.thrift"
 Batches = list[list[Group]]
 
 
@@ -76,9 +76,12 @@ class WeightLearner:
         self._start, self._seed = agent, seed
         plan = recipe_for(agent.name, recipe, settings)
         plan, self._fixed = as_begun(plan, settings, "grpo", manifest, section="recipe")
-        self._recipe, self._replace_after = plan, plan.grpo.replace_after
+        self._recipe, self._changes = plan, dict[str, Any]()
         if replaces_groups and not plan.grpo.replace_after and _REPLACE_AFTER not in settings:
-            self._replace_after = max(2, plan.grpo.group // 2)
+            self._changes["replace_after"] = max(2, plan.grpo.group // 2)
+        # Thrift watches the success rate, which here also moves with the curriculum.
+        if not any(key.startswith(_THRIFT) for key in settings):
+            self._changes["thrift"] = None
         self.group_size, self.groups_per_batch = plan.grpo.group, plan.grpo.tasks_per_update
         self.max_steps = plan.max_steps
         self.workspace = (
@@ -111,7 +114,7 @@ class WeightLearner:
 
         out, place = (runner.folder / TRAINING).resolve(), runner.home(round_) / FINAL
         # Each stack has the step limit already, and a Link's is that of its parts together.
-        grpo = self._recipe.grpo.model_copy(update={"replace_after": self._replace_after})
+        grpo = self._recipe.grpo.model_copy(update=self._changes)
         recipe = self._recipe.model_copy(update={"max_steps": None, "grpo": grpo})
 
         def work() -> Stage:

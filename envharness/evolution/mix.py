@@ -12,7 +12,7 @@ from envharness.core.protocols import Component
 from envharness.evolution.config import Mixing
 from envharness.evolution.dials import level_after, strength_at
 from envharness.evolution.production import PRODUCTION, TOP_LEVEL, Production
-from envharness.evolution.rescues import rescue
+from envharness.evolution.rescues import rescues
 from envharness.evolution.restarts import Restarts
 from envharness.evolution.spreading import Design
 from envharness.evolution.weights import ORIGINAL, Group, Weigher, component_of, lane_name
@@ -75,8 +75,8 @@ class Mix:
 
     def _lane(self, name: str, stack: StackSpec, tasks: Sequence[str], weight: float) -> Lane:
         build = stack.builder()
-        guide_for = functools.partial(rescue, build) if self.mixing.rescues else None
-        return Lane(name, stack.env.name, build, tasks, weight, guide_for=guide_for)
+        guides_for = functools.partial(rescues, build) if self.mixing.rescues else None
+        return Lane(name, stack.env.name, build, tasks, weight, guides_for=guides_for)
 
     def _as_dialled(self, groups: Sequence[Group]) -> dict[str, tuple[int, StackSpec]]:
         levels = self.levels(groups)

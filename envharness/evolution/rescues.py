@@ -7,21 +7,22 @@ tries other commands. Only its way round is taught, since the rest of its plan u
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from envharness.core.env import Env
 from envharness.core.errors import AgentStopped, EnvHarnessError, InputError, SandboxError
-from envharness.core.records import Action, Episode
+from envharness.core.records import Action, Episode, Outcome
 from envharness.core.solving import plan_for
-from envharness.evolution.rechecks import recheck
+from envharness.evolution.rechecks import rechecks
 from envharness.rigger.gates.witness import PersistentSolver, has_solver, was_blocked
 from envharness.rigger.mirror.replaying import without_models
 from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
-_SETBACKS_TRIED = 3
+_LOSSES_TRIED, _SETBACKS_TRIED = 2, 3
 _MOST_TRIES = 12
 _STEPS_TO_MAKE_UP = 2
+_T = TypeVar("_T")
 
 
 class _Setback(NamedTuple):
@@ -32,11 +33,26 @@ class _Setback(NamedTuple):
     is_block: bool = False
 
 
+def rescues(build: Callable[[], Env], group: Sequence[Episode]) -> list[Guide]:
+    """Checks, if a tool's fault cost a win. Otherwise ways round, if nobody won."""
+    if checks := _found(rechecks, build, group):
+        return checks
+    if any(episode.outcome is Outcome.SUCCESS for episode in group):
+        return []
+    lost = [episode for episode in group if episode.outcome is Outcome.FAILURE]
+    found = [guide for episode in lost[:_LOSSES_TRIED] if (guide := rescue(build, episode))]
+    return [guide for number, guide in enumerate(found) if guide not in found[:number]]
+
+
 def rescue(build: Callable[[], Env], lost: Episode) -> Guide | None:
     """The episode's own steps up to a setback, and then the way past it. None if none is found."""
+    return _found(_way_round, build, lost)
+
+
+def _found(search: Callable[..., _T], *arguments: object) -> _T | None:
     try:
         with without_models():
-            return recheck(build, lost) or _way_round(build, lost)
+            return search(*arguments)
     except (InputError, SandboxError):
         raise  # No other episode would fare better.
     except (AgentStopped, EnvHarnessError):  # A dead end, or a step that would call a model.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from envharness.core.records import Action
+from envharness.core.records import Action, Episode, Outcome
 from envharness.evolution.weights import ORIGINAL, Group, lane_name, share_mixed
 from envharness.experiments.tasks import TaskSet
 from envharness.layers.spec import LayerSpec
@@ -104,7 +104,7 @@ class Restarts:
     def _lane(self, number: int, start: _Start, weight: float) -> Lane:
         base, win = self.original.stack, start.win
         setup = LayerSpec(setup={"actions": win.actions[: start.steps], "visible": True})
-        rest = Guide(tuple(win.actions[start.steps :]), is_new_task=True)
+        rest = Guide(tuple(win.actions[start.steps :]), teaches="task")
         return Lane(
             lane_name(f"{_RESTART}{number}", start.steps),
             base.env.name,
@@ -112,8 +112,12 @@ class Restarts:
             [win.task],
             weight,
             seed=win.seed,
-            guide_for=lambda lost: rest,
+            guides_for=lambda group: [] if any(map(_has_won, group)) else [rest],
         )
+
+
+def _has_won(episode: Episode) -> bool:
+    return episode.outcome is Outcome.SUCCESS
 
 
 def _rate(groups: Sequence[Group]) -> float:

@@ -15,6 +15,8 @@ _TINYS = {
     "grpo.minibatches": 2,
     "grpo.reward.diversity": 1.0,
     "grpo.reward.meta_action_price": 0.3,
+    "grpo.kl": 0.03,
+    "grpo.thrift": None,
 }
 
 
@@ -28,7 +30,8 @@ def stored_settings(manifest: Path, section: str | None = None) -> dict[str, Any
     if not recipe or VERSION_KEY in recipe:
         return None
     found = {key: _at(recipe, key) for key in (*_PAPERS, *_TINYS)}
-    return {"prompt.keep_replies": False} | {k: v for k, v in found.items() if v is not None}
+    lacked = {"prompt.keep_replies": False, "grpo.thrift": None}
+    return lacked | {key: value for key, value in found.items() if value is not None}
 
 
 def renewed_defaults(stored: Mapping[str, Any], tiny: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,15 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from envharness.core.records import Outcome
-from envharness.training.mixture import Draw, Lane, draws_for
+from envharness.training.mixture import Draw, Guide, Lane, draws_for
 from envharness.training.recipe import Grpo
 from envharness.training.rollouts import Rollout
 
-_MOST_GUIDES = 2
 Play = Callable[[Sequence[Draw]], list[Rollout]]
 
 
@@ -20,8 +18,6 @@ class Played(NamedTuple):
     """Those of a group stand together."""
     replaced: frozenset[int]
     """The groups that were given up, and get no advantages. Each may have guided episodes."""
-    draws: dict[int, Draw]
-    """One of each group."""
 
 
 def play_groups(
@@ -31,7 +27,7 @@ def play_groups(
     size, opening = settings.group, settings.replace_after
     if not 0 < opening < size:
         draws = draws_for(lanes, settings.tasks_per_update, size, seed, update)
-        return Played(play(draws), frozenset(), {draw.group: draw for draw in draws})
+        return Played(play(draws), frozenset())
     left = settings.tasks_per_update * size
     draws = draws_for(lanes, math.ceil(left / opening), size, seed, update)
     unopened = (draws[start : start + size] for start in range(0, len(draws), size))
@@ -45,14 +41,14 @@ def play_groups(
         left, to_finish = left - len(wave), []
         for group in opened:
             episodes = [r.episode for r in rollouts if r.group == group[0].group]
-            lost = [episode for episode in episodes if episode.outcome is Outcome.FAILURE]
-            if lost and any(episode.outcome is Outcome.SUCCESS for episode in episodes):
+            outcomes = {episode.outcome for episode in episodes}
+            guides_for, guides = group[0].lane.guides_for, list[Guide]()
+            if guides_for and Outcome.FAILURE in outcomes and len(to_finish) < left:
+                guides = guides_for(episodes)
+            if outcomes >= {Outcome.SUCCESS, Outcome.FAILURE} and not guides:
                 to_finish += group[opening:]
-                continue
-            replaced.add(group[0].group)
-            if left and (guide_for := group[0].lane.guide_for):
-                found = [guide for episode in lost[:_MOST_GUIDES] if (guide := guide_for(episode))]
-                guides = [guide for n, guide in enumerate(found) if guide not in found[:n]]
-                to_finish += [replace(group[opening], guide=guide) for guide in guides]
+            else:
+                replaced.add(group[0].group)
+                to_finish += map(group[opening].guided_by, guides)
     rollouts.sort(key=lambda rollout: rollout.group)
-    return Played(rollouts, frozenset(replaced), {draw.group: draw for draw in draws})
+    return Played(rollouts, frozenset(replaced))

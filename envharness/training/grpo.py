@@ -22,17 +22,16 @@ from envharness.models.local.loading import load_for_training, load_tokenizer, u
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
-from envharness.training.groups import Played, play_groups
-from envharness.training.lessons import lessons_in, rows_for
+from envharness.training.groups import play_groups
+from envharness.training.lessons import lessons_in
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
 from envharness.training.mixture import Draw, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
 from envharness.training.rollouts import Policy, Rollout
-from envharness.training.rows import Row, Use
+from envharness.training.rows import Row
 from envharness.training.samplers import LocalPolicy
-from envharness.training.thrift import without
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
@@ -129,12 +128,11 @@ class GrpoRun:
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         sampled = [(r, paid) for r, paid in judged if not r.guide]
         kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
-        thrifty = self._played_thriftily(played, earlier)
+        seed, thrift = derive_seed("rehearsal", self._seed, self.finished), settings.thrift
+        replays = thrift.draws(earlier, lanes, seed) if thrift else []
+        thrifty = self._roll_out(replays) if replays else []
         learning = self._trainer.learn(self._weighed(kept))
-        lessons = lessons_in(rollouts, derive_seed("rehearsal", self._seed, self.finished))
-        if rows := rows_for(Use.COPY, [rollout for rollout in thrifty if rollout.has_won]):
-            lessons.append(rows)
-        if lessons:
+        if lessons := lessons_in([*rollouts, *thrifty], seed):
             self._trainer.imitate(lessons)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
         wins = Counter(r.group for r, _ in sampled if r.has_won)
@@ -145,22 +143,13 @@ class GrpoRun:
                 for r, paid in sampled
             ],
             guided=len(judged) - len(sampled) + len(thrifty),
+            wins=thrift.wins_to_keep(rollouts, self.finished) if thrift else [],
             errors=errors,
             learning=learning,
             usage=usage,
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
-
-    def _played_thriftily(self, played: Played, earlier: Sequence[Update]) -> list[Rollout]:
-        """A win of each group, played again without the meta-actions that are to go."""
-        thrift, guided = self._recipe.grpo.thrift, dict[int, Draw]()
-        if not (thrift and (verbs := thrift.verbs_to_drop(earlier))):
-            return []
-        for won in (r for r in played.rollouts if r.has_won and not r.guide):
-            if guide := without(verbs, won.episode):
-                guided.setdefault(won.group, replace(played.draws[won.group], guide=guide))
-        return self._roll_out(list(guided.values())[: thrift.wins]) if guided else []
 
     def _weighed(self, rewarded: Sequence[tuple[Rollout, float]]) -> list[list[Row]]:
         """The rows of each episode that is to be learnt from, with its advantage."""

@@ -3,9 +3,9 @@
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from envharness.agents.spec import AgentSpec
 from envharness.core.env import Env
@@ -24,8 +24,10 @@ class Guide(NamedTuple):
     actions: tuple[Action, ...]
     untaught: int = 0
     """So many of the first only lead up to the lesson."""
-    is_new_task: bool = False
-    """Whether it teaches a type of task, and not only the way past a setback."""
+    teaches: Literal["way round", "check", "task", "thrift"] = "way round"
+    """The way past a setback, a look before a retry, a type of task, or fewer meta-actions."""
+    seed: int | None = None
+    """The env's seed, if it is not the group's."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Lane:
     weight: float
     seed: int | None = None
     """The env's seed, if the stack holds for only one."""
-    guide_for: Callable[[Episode], Guide | None] | None = None
-    """Given an episode of a group that nobody won, and that is to be replaced."""
+    guides_for: Callable[[Sequence[Episode]], list[Guide]] | None = None
+    """Given the first episodes of a group, if any of them was lost."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,9 @@ class Draw:
     seed: int
     agent_seed: int
     guide: Guide | None = None
+
+    def guided_by(self, guide: Guide) -> "Draw":
+        return replace(self, guide=guide, seed=self.seed if guide.seed is None else guide.seed)
 
 
 def draws_for(lanes: Sequence[Lane], groups: int, size: int, seed: int, update: int) -> list[Draw]:

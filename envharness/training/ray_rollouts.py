@@ -77,7 +77,7 @@ class RayPolicy:
         if lane.build not in self._builders:
             self._builders[lane.build] = self._cluster.ship(lane.build)
         build = functools.partial(_build, self._builders[lane.build])
-        return replace(lane, build=build, tasks=(), guide_for=None)
+        return replace(lane, build=build, tasks=(), guides_for=None)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@ import pytest
 import envharness as eh
 from envharness.agents.baselines import ReplayAgent
 from envharness.core.errors import SandboxError
-from envharness.evolution.rescues import rescue
+from envharness.evolution.rescues import rescues
 
 TIMED_OUT = "Timed out."
 
@@ -74,31 +74,43 @@ def pay(account):
 CHECK = eh.Action(name="balance", args={"account": "a"})
 
 
-def guide_for(layer, *calls):
-    lost = eh.play(layer(Payroll()), ReplayAgent(calls))
-    assert lost.outcome == "failure"
-    return rescue(lambda: layer(Payroll()), lost)
+def guides_for(layer, *plays):
+    group = [eh.play(layer(Payroll()), ReplayAgent(calls)) for calls in plays]
+    return rescues(lambda: layer(Payroll()), group)
+
+
+ONCE, TWICE = [pay("a"), pay("b")], [pay("a"), pay("a"), pay("b")]
 
 
 def test_a_call_that_landed_is_checked_by_the_tool_that_only_reads_and_is_not_repeated():
-    guide = guide_for(LandsUnseen, pay("a"), pay("a"), pay("b"))
-    assert (guide.actions, guide.untaught) == ((pay("a"), CHECK, pay("b")), 1)
+    guides = guides_for(LandsUnseen, TWICE)
+    assert all(guide.actions == (pay("a"), CHECK, pay("b")) for guide in guides)
+    assert len({guide.seed for guide in guides}) == len(guides) > 1
 
 
 def test_a_call_that_did_not_land_gets_the_same_check_and_is_then_repeated():
-    guide = guide_for(NeverLands, pay("a"), pay("b"))
-    assert (guide.actions, guide.untaught) == ((pay("a"), CHECK, pay("a"), pay("b")), 1)
+    assert guides_for(NeverLands, ONCE)[0].actions == (pay("a"), CHECK, pay("a"), pay("b"))
+
+
+def test_a_lucky_win_beside_a_loss_gets_the_check_too_but_no_win_alone():
+    assert guides_for(LandsUnseen, [pay("a")], ONCE)[0].actions == (pay("a"), CHECK, pay("b"))
+    assert not guides_for(LandsUnseen, ONCE, ONCE)
+
+
+def test_slips_and_needless_checks_are_not_taught():
+    slip, needless = eh.Action(name="pay"), eh.Action(name="balance", args={"account": "b"})
+    [guide, *_] = guides_for(LandsUnseen, [pay("a"), CHECK, slip, pay("a"), pay("b"), needless])
+    assert guide.actions == (pay("a"), CHECK, pay("b"))
 
 
 def test_there_is_no_guide_if_the_agent_would_have_lost_anyway():
-    assert guide_for(LandsUnseen, pay("a"), pay("a")) is None
-    assert guide_for(eh.Layer, pay("a"), pay("a"), pay("b")) is None
+    assert not guides_for(LandsUnseen, [pay("a"), pay("a")])
+    assert not guides_for(eh.Layer, TWICE)
 
 
 def test_a_sandbox_that_fails_is_reported_and_not_taken_for_a_dead_end():
     def build():
         raise SandboxError("Docker is not running.")
 
-    lost = eh.play(LandsUnseen(Payroll()), ReplayAgent([pay("a"), pay("a"), pay("b")]))
     with pytest.raises(SandboxError):
-        rescue(build, lost)
+        rescues(build, [eh.play(LandsUnseen(Payroll()), ReplayAgent(TWICE))])

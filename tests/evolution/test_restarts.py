@@ -27,7 +27,7 @@ def starts_played(can_finish_from):
         lane = lanes[0]
         with lane.build() as env:
             played.append(steps := len(env.reset(lane.tasks[0], lane.seed).history))
-        assert lane.guide_for(None).actions == tuple(WIN.actions[steps:])
+        assert lane.guides_for([])[0].actions == tuple(WIN.actions[steps:])
         outcomes = WON if steps >= can_finish_from else LOST
         history.append(Group.on_lane(lane.name, "tall 1", outcomes))
     return played, restarts.progress(history)

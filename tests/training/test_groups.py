@@ -39,7 +39,7 @@ def test_an_update_always_plays_its_budget_and_replaces_only_unmixed_groups(
     tasks, size, opening, seed
 ):
     settings = Grpo(tasks_per_update=tasks, group=size, replace_after=opening)
-    rollouts, replaced, _ = play_groups(LANES, settings, seed, 0, by_chance)
+    rollouts, replaced = play_groups(LANES, settings, seed, 0, by_chance)
     assert len(rollouts) == tasks * size
     for group, members in itertools.groupby(rollouts, key=lambda rollout: rollout.group):
         episodes = [member.episode for member in members]
@@ -58,15 +58,16 @@ def test_more_of_the_budget_goes_to_tasks_that_teach():
     assert share(0) < 0.38 and share(4) > 0.44
 
 
-def test_only_a_lost_group_gets_a_guided_episode_and_that_comes_out_of_the_budget():
-    lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guide_for=lambda lost: Guide(()))
+def test_a_group_with_a_loss_may_be_given_up_for_guides_which_come_out_of_the_budget():
+    lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guides_for=lambda _: [Guide((), seed=7)])
     settings = Grpo(tasks_per_update=16, group=8, replace_after=4)
-    rollouts, replaced, _ = play_groups([lane], settings, 0, 0, by_chance)
+    rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
     guided = [rollout for rollout in rollouts if rollout.guide]
     assert guided and len(rollouts) == 128
     for rollout in guided:
         own = [r.episode.outcome for r in rollouts if r.group == rollout.group and not r.guide]
-        assert own == ["failure"] * 4 and rollout.group in replaced
+        assert len(own) == 4 and "failure" in own and rollout.group in replaced
+        assert rollout.episode.seed == 7
 
 
 def test_one_episode_cannot_decide_a_group():
@@ -104,7 +105,7 @@ def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, t
         rollout, model, _ = guided_rollout(folder, Stairs, Guide(WAY_UP))
         return target_logprobs(model, rollout.rows, 1.0, model.device)[0].sum().item()
 
-    lane = Lane("", "stairs", Stairs, ["tall 1"], 1.0, guide_for=lambda lost: Guide(WAY_UP))
+    lane = Lane("", "stairs", Stairs, ["tall 1"], 1.0, guides_for=lambda _: [Guide(WAY_UP)])
     settings = {"grpo.tasks_per_update": 2, "grpo.group": 3, "grpo.replace_after": 2}
     settings |= {"grpo.learning_rate": 0.001, "workspace": "off", "max_steps": 12}
     run = GrpoRun(recipe_for(str(drill_model), None, settings), tmp_path, 0)

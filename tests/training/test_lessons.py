@@ -39,9 +39,16 @@ def test_a_way_past_a_setback_is_learnt_beside_wins_of_any_type():
 
 
 def test_a_new_type_of_task_is_learnt_beside_the_other_types_and_never_held_back_itself():
-    assert uses_beside(Guide((), is_new_task=True)) == Counter(
+    assert uses_beside(Guide((), teaches="task")) == Counter(
         [(GUIDED, Use.COPY), (OLD_WIN, Use.HOLD), (OLD_LOSS, Use.RESTORE)]
     )
+
+
+def test_checks_share_steps_and_one_that_lost_is_left_out():
+    check = Guide((), teaches="check")
+    guided = [rollout(GUIDED, "new", number < 7, check) for number in range(8)]
+    lessons = lessons_in([*OWN, *guided], seed=0)
+    assert [[row.tokens[0] for row in step] for step in lessons] == [[GUIDED] * 4, [GUIDED] * 3]
 
 
 def test_a_win_that_the_starting_model_would_not_have_played_is_not_undone():

@@ -22,6 +22,8 @@ grpo:
   group: 8
   temperature: 0.7
   minibatches: 1
-  kl: 0.03
+  replace_after: 4
+  kl: 0
+  thrift: {}
   # At a price of 0.3 it gives up the meta-actions that its greedy play depends on.
   reward: {preset: paper, diversity: 0, diversity_updates: 30, meta_action_price: 0.1}
