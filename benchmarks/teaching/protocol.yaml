@@ -41,6 +41,6 @@ studies:
   tools:
     start: orders
     test: {split: test, rollouts: 2}
-    episodes: 2048
+    episodes: 3072
     settings: {grpo.learning_rate: 0.0002}
     aimed: {survey.tasks: 8, rig.tasks: 0}

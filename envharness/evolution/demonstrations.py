@@ -1,7 +1,8 @@
 """Reads `--demonstrations`: the logged episodes that win a training task when they are replayed."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from envharness.agents.baselines import ReplayAgent
 from envharness.core.env import Env
@@ -18,6 +19,8 @@ from envharness.rollouts.loop import play
 from envharness.training.annotation import annotated, can_annotate
 from envharness.workspace.belief import parser_factory
 from envharness.workspace.settings import WorkspaceSettings
+from envharness.workspace.verbs import read_call
+from envharness.workspace.views import unadorned
 
 _MOST = 200
 _SEEDS_TRIED = 24
@@ -46,6 +49,22 @@ def wins_among(
             f"Left out {counted(left_out, 'demonstration')} that won no training task in a replay."
         )
     return wins, caveats
+
+
+def in_its_own_words(wins: Sequence[Win], own: Sequence[Episode]) -> list[Win]:
+    """Without the coach's subgoals that begin with a word that begins none in `own`.
+
+    A model cannot learn new words from a few wins, and in trying it garbles those that it has.
+    """
+    if not (first := next((episode.first for episode in own if episode.first), None)):
+        return list(wins)
+
+    def opening(action: Action) -> str | None:
+        call = read_call(action, unadorned(first)) if first.workspace else None
+        return call.argument.partition(" ")[0] if call and call.verb == "commit" else None
+
+    known = {None, *(opening(turn.action) for episode in own for turn in episode.turns)}
+    return [replace(win, actions=[a for a in win.actions if opening(a) in known]) for win in wins]
 
 
 def _placed(episode: Episode, finder: TaskFinder, tasks: set[str]) -> Episode | None:

@@ -1,22 +1,24 @@
 """The loop of `evolve`: rig, learn, evaluate and audit, round after round."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from envharness.core.errors import InputError
 from envharness.core.files import read_text, write_text
+from envharness.evolution.demonstrations import in_its_own_words
 from envharness.evolution.learners import Learner
 from envharness.evolution.measuring import AUDIT, EVALUATE, audit, evaluate
 from envharness.evolution.mix import Mix
 from envharness.evolution.production import PRODUCTION, Production
 from envharness.evolution.restarts import Restarts, is_restart
 from envharness.evolution.results import LEARNING_STAGES, Draws, Round
-from envharness.evolution.rigging import RoundRigger, stacks_in
+from envharness.evolution.rigging import SURVEY, RoundRigger, stacks_in
 from envharness.evolution.runner import RoundRunner
 from envharness.evolution.weights import ORIGINAL, Group
 from envharness.layers.spec import StackSpec
+from envharness.rollouts.store import read_run
 
 ROUND = "round.json"
 _MAX_BYTES = 16 << 20
@@ -66,6 +68,7 @@ class Rounds:
 
         stacks |= stacks_in(runner.home(number))
         components = {component.name: component for component in self.rigger.components()}
+        restarts = self._restarts()
         mix = Mix(
             self.rigger.sets.training,
             stacks,
@@ -74,7 +77,7 @@ class Rounds:
             learner.groups_per_batch,
             components,
             self.production,
-            self.restarts,
+            restarts,
         )
         batch = learner.group_size * learner.groups_per_batch
         # What an earlier round could not fill with a whole batch is spent now.
@@ -101,10 +104,18 @@ class Rounds:
             on_production=_draws([group for group in groups if group.stack == PRODUCTION]),
             on_restarts=_draws([group for group in groups if is_restart(group)]),
             dials={name: level for name, level in mix.levels(so_far).items() if level},
-            restarts=self.restarts.progress(so_far) if self.restarts else [],
+            restarts=restarts.progress(so_far) if restarts else [],
             audit=audited,
             cost=cost,
         )
+
+    def _restarts(self) -> Restarts | None:
+        """By the first survey, so that a win has the same steps in every round."""
+        if not (self.restarts and self.restarts.demonstrations and self.rigger.diagnoses):
+            return self.restarts
+        own = list(read_run(self.runner.home(1) / SURVEY))
+        wins = in_its_own_words(self.restarts.demonstrations, own)
+        return replace(self.restarts, demonstrations=wins)
 
 
 def _flat(batches: Sequence[Sequence[Group]]) -> list[Group]:

@@ -18,6 +18,8 @@ class Played(NamedTuple):
     """Those of a group stand together."""
     replaced: frozenset[int]
     """The groups that were given up, and get no advantages. Each may have guided episodes."""
+    draws: dict[int, Draw]
+    """One of each group."""
 
 
 def play_groups(
@@ -27,7 +29,7 @@ def play_groups(
     size, opening = settings.group, settings.replace_after
     if not 0 < opening < size:
         draws = draws_for(lanes, settings.tasks_per_update, size, seed, update)
-        return Played(play(draws), frozenset())
+        return Played(play(draws), frozenset(), {draw.group: draw for draw in draws})
     left = settings.tasks_per_update * size
     draws = draws_for(lanes, math.ceil(left / opening), size, seed, update)
     unopened = (draws[start : start + size] for start in range(0, len(draws), size))
@@ -51,4 +53,4 @@ def play_groups(
                 replaced.add(group[0].group)
                 to_finish += map(group[opening].guided_by, guides)
     rollouts.sort(key=lambda rollout: rollout.group)
-    return Played(rollouts, frozenset(replaced))
+    return Played(rollouts, frozenset(replaced), {draw.group: draw for draw in draws})

@@ -22,13 +22,14 @@ from envharness.models.local.loading import load_for_training, load_tokenizer, u
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
-from envharness.training.groups import play_groups
+from envharness.training.groups import Played, play_groups
 from envharness.training.lessons import lessons_in
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
 from envharness.training.mixture import Draw, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
+from envharness.training.revision import Revision
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
 from envharness.training.samplers import LocalPolicy
@@ -38,6 +39,8 @@ from envharness.workspace.consolidation import consolidate
 
 if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
+
+_READINGS_OF_A_CHECK = 5
 
 
 class GrpoRun:
@@ -64,6 +67,7 @@ class GrpoRun:
         )
         checkpoint = checkpoints.latest_checkpoint(out)
         self._trainer = PolicyTrainer(model, settings, self._accelerator, checkpoint)
+        self._revision = Revision(checkpoint)
         self._bank = out / BANK if recipe.uses_bank else None
         self.finished = checkpoints.step_of(checkpoint) if checkpoint else 0
         self._restore_bank(checkpoint)
@@ -128,11 +132,9 @@ class GrpoRun:
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         sampled = [(r, paid) for r, paid in judged if not r.guide]
         kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
-        seed, thrift = derive_seed("rehearsal", self._seed, self.finished), settings.thrift
-        replays = thrift.draws(earlier, lanes, seed) if thrift else []
-        thrifty = self._roll_out(replays) if replays else []
+        thrifty = self._played_thriftily(played, earlier)
         learning = self._trainer.learn(self._weighed(kept))
-        if lessons := lessons_in([*rollouts, *thrifty], seed):
+        if lessons := self._lessons([*rollouts, *thrifty]):
             self._trainer.imitate(lessons)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
         wins = Counter(r.group for r, _ in sampled if r.has_won)
@@ -143,13 +145,30 @@ class GrpoRun:
                 for r, paid in sampled
             ],
             guided=len(judged) - len(sampled) + len(thrifty),
-            wins=thrift.wins_to_keep(rollouts, self.finished) if thrift else [],
             errors=errors,
             learning=learning,
             usage=usage,
             seconds=time.perf_counter() - started,
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
+
+    def _played_thriftily(self, played: Played, earlier: Sequence[Update]) -> list[Rollout]:
+        thrift, draws = self._recipe.grpo.thrift, list[Draw]()
+        if thrift:
+            guides = thrift.guides(played.rollouts, earlier)
+            draws = [played.draws[group].guided_by(guide) for group, guide in guides]
+        return self._roll_out(draws) if draws else []
+
+    def _lessons(self, rollouts: Sequence[Rollout]) -> list[list[Row]]:
+        """The rows of each supervised step."""
+        seed, thrift = derive_seed("rehearsal", self._seed, self.finished), self._recipe.grpo.thrift
+        self._revision.keep("thrift", rollouts)
+        counts = {
+            "check": _READINGS_OF_A_CHECK * self._revision.keep("check", rollouts),
+            "thrift": thrift.wins_to_copy(self.finished) if thrift else 0,
+        }
+        revised = [step for kind, n in counts.items() for step in self._revision.steps(kind, n, seed)]
+        return lessons_in(rollouts, seed) + revised
 
     def _weighed(self, rewarded: Sequence[tuple[Rollout, float]]) -> list[list[Row]]:
         """The rows of each episode that is to be learnt from, with its advantage."""
@@ -192,6 +211,7 @@ class GrpoRun:
             folder = checkpoints.checkpoint_path(self._out, self.finished)
             with checkpoints.staged(self._out, folder) as partial:
                 self._trainer.save(partial)
+                self._revision.save(partial)
                 checkpoints.describe_weights(partial, self._tokenizer, self._recipe, self._bank)
         else:
             self._trainer.save(None)

@@ -1,32 +1,20 @@
 """The rows of an update's supervised steps: guides, and what keeps the policy from forgetting."""
 
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envharness.training.revision import KEPT_KINDS
 from envharness.training.rollouts import Rollout
 from envharness.training.rows import Row, Use
 
 _REHEARSED = 2
 _REHEARSED_BESIDE_A_NEW_TASK, _RESTORED = 3, 2
-_WINS_TO_A_STEP = {"check": 4, "thrift": 8}
-"""These guides are whole wins of the policy's own, which is rehearsal enough."""
 
 
 def lessons_in(rollouts: Sequence[Rollout], seed: int) -> list[list[Row]]:
-    """The rows of each step."""
+    """A step for each guided episode, which a few of the policy's own episodes share."""
     rng = random.Random(seed)
-    lessons = _rehearsed(rollouts, rng)
-    for kind, size in _WINS_TO_A_STEP.items():
-        wins = [r for r in rollouts if r.guide and r.guide.teaches == kind and r.has_won and r.rows]
-        steps = math.ceil(len(wins) / size)
-        lessons += [_rows_for(Use.COPY, wins[step::steps]) for step in range(steps)]
-    return lessons
-
-
-def _rehearsed(rollouts: Sequence[Rollout], rng: random.Random) -> list[list[Row]]:
-    """A step for each guide, which a few of the policy's own episodes share."""
     own = [rollout for rollout in rollouts if rollout.rows and not rollout.guide]
     whole = [r for r in own if not (r.episode.first and r.episode.first.history)]
     wins = [r for r in whole if r.has_won] or [r for r in own if r.has_won]
@@ -34,7 +22,7 @@ def _rehearsed(rollouts: Sequence[Rollout], rng: random.Random) -> list[list[Row
     others = [rollout for rollout in whole if rollout.episode.task_type not in new_types]
     lessons = []
     for guided in rollouts:
-        if not (guided.guide and guided.rows) or guided.guide.teaches in _WINS_TO_A_STEP:
+        if not (guided.guide and guided.rows) or guided.guide.teaches in KEPT_KINDS:
             continue
         if guided.guide.teaches == "task" and others:
             # A new type of task spills into the others, and their lost episodes show where.

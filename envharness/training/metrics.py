@@ -63,25 +63,13 @@ class Tick(Record):
         return sum(self.calls.values())
 
 
-class KeptWin(Record):
-    """One that `grpo.thrift` will play again."""
-
-    stack: str
-    task: str
-    seed: int
-    turns: list[tuple[str, str]]
-    """Each action's text, after its verb if it is a meta-action."""
-
-
 class Update(Record):
-    version: Literal[1, 2, 3, 4] = 4
+    version: Literal[1, 2, 3] = 3
     update: int
     """From 1. Its episodes were played before it changed the weights."""
     episodes: list[Tick]
     guided: int = 0
     """Further episodes that followed a guide. No rate counts them."""
-    wins: list[KeptWin] = Field(default_factory=list)
-    """Since version 4."""
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)

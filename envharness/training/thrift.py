@@ -3,7 +3,6 @@
 A price alone hardly moves a habit: the policy seldom plays without it, so nothing shows the saving.
 """
 
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from envharness.core.records import Action, Record
-from envharness.training.metrics import KeptWin, Update
-from envharness.training.mixture import Draw, Guide, Lane
+from envharness.core.records import Record, Turn
+from envharness.training.metrics import Update
+from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
 if TYPE_CHECKING:
@@ -35,21 +34,22 @@ class Thrift(Record):
     wins: int = Field(default=64, ge=1, le=4096)
     """How many each of them copies."""
 
-    def wins_to_keep(self, rollouts: Sequence["Rollout"], finished: int) -> list[KeptWin]:
-        """The shortest of each group, once `finished` updates have gone before."""
+    def wins_to_copy(self, finished: int) -> int:
+        return self.wins if 0 <= finished - self.gather < self.teach else 0
+
+    def guides(
+        self, rollouts: Sequence["Rollout"], earlier: Sequence[Update]
+    ) -> list[tuple[int, Guide]]:
+        """The shortest wins of each group, with its number, and without the verbs that are to go."""
+        verbs = self.verbs_to_drop(earlier) if 0 < len(earlier) < self.gather else []
         groups = defaultdict(list)
         for rollout in rollouts:
-            if finished < self.gather and rollout.has_won and not rollout.guide:
-                groups[rollout.group].append(rollout.episode)
+            if verbs and rollout.has_won and not rollout.guide:
+                groups[rollout.group].append(rollout.episode.turns)
         return [
-            KeptWin(
-                stack=won.stack,
-                task=won.task,
-                seed=won.seed or 0,
-                turns=[(answered_verb(turn.observation), turn.action.text) for turn in won.turns],
-            )
-            for wins in groups.values()
-            for won in sorted(wins, key=lambda won: len(won.turns))[:_KEPT_OF_A_GROUP]
+            (group, _without(verbs, turns))
+            for group, wins in groups.items()
+            for turns in sorted(wins, key=len)[:_KEPT_OF_A_GROUP]
         ]
 
     def verbs_to_drop(self, updates: Sequence[Update]) -> list[Verb]:
@@ -65,16 +65,7 @@ class Thrift(Record):
                 excess -= mean(verb)
         return verbs
 
-    def draws(self, earlier: Sequence[Update], lanes: Sequence[Lane], seed: int) -> list[Draw]:
-        """Guided ones, for the next update. They follow from the record, so a resume is exact."""
-        gathered = earlier[: self.gather]
-        if not 0 <= len(earlier) - self.gather < self.teach:
-            return []
-        verbs, by_name = self.verbs_to_drop(gathered), {lane.name: lane for lane in lanes}
-        wins = [win for update in gathered for win in update.wins if verbs and win.stack in by_name]
-        draws = []
-        for win in random.Random(seed).sample(wins, min(self.wins, len(wins))):
-            actions = tuple(Action(text=text) for verb, text in win.turns if verb not in verbs)
-            guide = Guide(actions, teaches="thrift")
-            draws.append(Draw(len(draws), by_name[win.stack], win.task, win.seed, 0, guide))
-        return draws
+
+def _without(verbs: Sequence[Verb], turns: Sequence[Turn]) -> Guide:
+    kept = (turn.action for turn in turns if answered_verb(turn.observation) not in verbs)
+    return Guide(tuple(kept), teaches="thrift")

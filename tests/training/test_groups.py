@@ -39,7 +39,7 @@ def test_an_update_always_plays_its_budget_and_replaces_only_unmixed_groups(
     tasks, size, opening, seed
 ):
     settings = Grpo(tasks_per_update=tasks, group=size, replace_after=opening)
-    rollouts, replaced = play_groups(LANES, settings, seed, 0, by_chance)
+    rollouts, replaced, _ = play_groups(LANES, settings, seed, 0, by_chance)
     assert len(rollouts) == tasks * size
     for group, members in itertools.groupby(rollouts, key=lambda rollout: rollout.group):
         episodes = [member.episode for member in members]
@@ -61,7 +61,7 @@ def test_more_of_the_budget_goes_to_tasks_that_teach():
 def test_a_group_with_a_loss_may_be_given_up_for_guides_which_come_out_of_the_budget():
     lane = Lane("", "toy", Corridor, list(CHANCES), 1.0, guides_for=lambda _: [Guide((), seed=7)])
     settings = Grpo(tasks_per_update=16, group=8, replace_after=4)
-    rollouts, replaced = play_groups([lane], settings, 0, 0, by_chance)
+    rollouts, replaced, _ = play_groups([lane], settings, 0, 0, by_chance)
     guided = [rollout for rollout in rollouts if rollout.guide]
     assert guided and len(rollouts) == 128
     for rollout in guided:
