@@ -79,7 +79,7 @@ class WeightLearner:
         self._recipe, self._changes = plan, dict[str, Any]()
         if replaces_groups and not plan.grpo.replace_after and _REPLACE_AFTER not in settings:
             self._changes["replace_after"] = max(2, plan.grpo.group // 2)
-        # Thrift watches the success rate, which here also moves with the curriculum.
+        # Thrift's replays would overrun the budget.
         if not any(key.startswith(_THRIFT) for key in settings):
             self._changes["thrift"] = None
         self.group_size, self.groups_per_batch = plan.grpo.group, plan.grpo.tasks_per_update

@@ -17,6 +17,7 @@ _TINYS = {
     "grpo.reward.meta_action_price": 0.3,
     "grpo.kl": 0.03,
     "grpo.thrift": None,
+    "grpo.replace_after": 0,
 }
 
 
@@ -30,7 +31,7 @@ def stored_settings(manifest: Path, section: str | None = None) -> dict[str, Any
     if not recipe or VERSION_KEY in recipe:
         return None
     found = {key: _at(recipe, key) for key in (*_PAPERS, *_TINYS)}
-    lacked = {"prompt.keep_replies": False, "grpo.thrift": None}
+    lacked = {"prompt.keep_replies": False, "grpo.thrift": None, "grpo.replace_after": 0}
     return lacked | {key: value for key, value in found.items() if value is not None}
 
 

@@ -25,7 +25,7 @@ from envharness.training.adapters import with_lora
 from envharness.training.groups import Played, play_groups
 from envharness.training.lessons import lessons_in
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
-from envharness.training.mixture import Draw, Lane
+from envharness.training.mixture import Draw, Guide, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
@@ -33,6 +33,7 @@ from envharness.training.revision import Revision
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
 from envharness.training.samplers import LocalPolicy
+from envharness.training.thrift import Win, shortest
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
@@ -132,10 +133,9 @@ class GrpoRun:
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         sampled = [(r, paid) for r, paid in judged if not r.guide]
         kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
-        thrifty = self._played_thriftily(played, earlier)
+        dropped, replays = self._gather_for_thrift(played, earlier[-1].dropped if earlier else [])
         learning = self._trainer.learn(self._weighed(kept))
-        if lessons := self._lessons([*rollouts, *thrifty]):
-            self._trainer.imitate(lessons)
+        self._teach(rollouts)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
         wins = Counter(r.group for r, _ in sampled if r.has_won)
         return Update(
@@ -144,7 +144,8 @@ class GrpoRun:
                 Tick.of(r.group, r.episode, paid, is_only_win=r.has_won and wins[r.group] == 1)
                 for r, paid in sampled
             ],
-            guided=len(judged) - len(sampled) + len(thrifty),
+            guided=len(judged) - len(sampled) + replays,
+            dropped=dropped,
             errors=errors,
             learning=learning,
             usage=usage,
@@ -152,23 +153,37 @@ class GrpoRun:
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
 
-    def _played_thriftily(self, played: Played, earlier: Sequence[Update]) -> list[Rollout]:
-        thrift, draws = self._recipe.grpo.thrift, list[Draw]()
-        if thrift:
-            guides = thrift.guides(played.rollouts, earlier)
-            draws = [played.draws[group].guided_by(guide) for group, guide in guides]
-        return self._roll_out(draws) if draws else []
+    def _gather_for_thrift(self, played: Played, dropped: list[str]) -> tuple[list[str], int]:
+        """Keeps wins without the meta-actions that are to go. It gives those, and its replays."""
+        thrift, replays = self._recipe.grpo.thrift, 0
+        if not thrift or self.finished >= thrift.gather:
+            return dropped, replays
 
-    def _lessons(self, rollouts: Sequence[Rollout]) -> list[list[Row]]:
-        """The rows of each supervised step."""
+        def replayed(guided: Sequence[tuple[Win, Guide]]) -> list[Rollout]:
+            nonlocal replays
+            replays += len(guided)
+            return self._roll_out([played.draws[win.group].guided_by(g) for win, g in guided])
+
+        def surprise(guided: Sequence[tuple[Win, Guide]]) -> list[float]:
+            return [self._trainer.surprise(rollout.rows) for rollout in replayed(guided)]
+
+        wins = [Win(r.group, r.episode) for r in played.rollouts if r.has_won and not r.guide]
+        # The first process decides, since another may round otherwise.
+        dropped = dropped or gather_object([thrift.least_needed(wins, surprise)])[0]
+        if dropped and wins:
+            self._revision.keep(
+                "thrift", replayed([(w, w.without(dropped)) for w in shortest(wins)])
+            )
+        return dropped, replays
+
+    def _teach(self, rollouts: Sequence[Rollout]) -> None:
+        """Takes the update's supervised steps."""
         seed, thrift = derive_seed("rehearsal", self._seed, self.finished), self._recipe.grpo.thrift
-        self._revision.keep("thrift", rollouts)
-        counts = {
-            "check": _READINGS_OF_A_CHECK * self._revision.keep("check", rollouts),
-            "thrift": thrift.wins_to_copy(self.finished) if thrift else 0,
-        }
-        revised = [step for kind, n in counts.items() for step in self._revision.steps(kind, n, seed)]
-        return lessons_in(rollouts, seed) + revised
+        checks = _READINGS_OF_A_CHECK * self._revision.keep("check", rollouts)
+        steps = lessons_in(rollouts, seed) + self._revision.steps("check", checks, seed)
+        self._trainer.imitate(steps)
+        if thrift and (pace := thrift.pace(self.finished)):
+            self._trainer.imitate(self._revision.steps("thrift", thrift.wins, seed), pace)
 
     def _weighed(self, rewarded: Sequence[tuple[Rollout, float]]) -> list[list[Row]]:
         """The rows of each episode that is to be learnt from, with its advantage."""

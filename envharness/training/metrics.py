@@ -64,12 +64,14 @@ class Tick(Record):
 
 
 class Update(Record):
-    version: Literal[1, 2, 3] = 3
+    version: Literal[1, 2, 3, 4] = 4
     update: int
     """From 1. Its episodes were played before it changed the weights."""
     episodes: list[Tick]
     guided: int = 0
     """Further episodes that followed a guide. No rate counts them."""
+    dropped: list[str] = Field(default_factory=list)
+    """The meta-actions that `grpo.thrift` is to drop, such as `track after take`. Since version 4."""
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)

@@ -94,16 +94,25 @@ class PolicyTrainer:
         means = self._accelerator.reduce(sums, "sum") / max(tokens, 1)
         return dict(zip(TokenLosses._fields, means.tolist(), strict=True))
 
-    def imitate(self, batches: Sequence[Sequence[Row]]) -> None:
-        """A supervised step for each batch, at `guide_boost` times the learning rate."""
+    def imitate(self, batches: Sequence[Sequence[Row]], pace: float = 1.0) -> None:
+        """A supervised step for each batch, at `pace` times `guide_boost` times the usual rate."""
+        if not batches:
+            return
         settings, [group] = self._settings, self.optimiser.param_groups
-        group["lr"] = settings.guide_boost * settings.learning_rate
+        group["lr"] = pace * settings.guide_boost * settings.learning_rate
         self.model.train()
         for rows in batches:
             self._step(list(rows), self._lesson_losses)
         group["lr"] = settings.learning_rate
         if self._is_sharded:
             _gather_into(self.plain, self.model)
+
+    @torch.no_grad()
+    def surprise(self, rows: Sequence[Row]) -> float:
+        """How unlikely the policy finds their targets, in nats."""
+        model, device = self.plain.eval(), self._accelerator.device
+        with self._accelerator.autocast():
+            return -sum(target_logprobs(model, [row], 1.0, device)[0].sum().item() for row in rows)
 
     def _step(
         self, rows: list[Row], losses_of: Callable[[Sequence[Row]], TokenLosses]

@@ -4,8 +4,9 @@ import random
 import pytest
 
 import envharness as eh
+from envharness.agents.baselines import ReplayAgent
 from envharness.dumps.reading import Dump
-from envharness.evolution.demonstrations import wins_among
+from envharness.evolution.demonstrations import in_its_own_words, wins_among
 from envharness.evolution.restarts import Restarts, Win
 from envharness.evolution.weights import Group
 from envharness.experiments.tasks import TaskSet
@@ -31,6 +32,16 @@ def starts_played(can_finish_from):
         outcomes = WON if steps >= can_finish_from else LOST
         history.append(Group.on_lane(lane.name, "tall 1", outcomes))
     return played, restarts.progress(history)
+
+
+def test_a_demonstration_keeps_only_subgoals_that_begin_as_the_agents_own_do():
+    def actions(*texts):
+        return [eh.Action(text=text) for text in texts]
+
+    own = eh.play(eh.Workspace(Stairs()), ReplayAgent(actions("commit [climb a stair]", "left")))
+    shown = actions("commit [climb two]", "left", "commit [polish it]", "note [polish]", "right")
+    [win] = in_its_own_words([Win("tall 1", 0, shown)], [own])
+    assert win.actions == shown[:2] + shown[3:]
 
 
 def test_the_start_moves_back_ever_faster_while_the_policy_wins():

@@ -27,6 +27,9 @@ FIRST_DEFAULTS = {
     "grpo.minibatches": 2,
     "grpo.reward.diversity": 1.0,
     "grpo.reward.meta_action_price": 0.3,
+    "grpo.kl": 0.03,
+    "grpo.thrift": None,
+    "grpo.replace_after": 0,
 }
 GROUPS = [
     *(GroupMember(0, 0.0, False, 4), GroupMember(0, -0.1, False, 4)),  # Nobody won.

@@ -8,6 +8,7 @@ import envharness as eh
 from envharness.training.lessons import lessons_in
 from envharness.training.mixture import Guide
 from envharness.training.objective import lesson_losses
+from envharness.training.revision import Revision
 from envharness.training.rollouts import Rollout
 from envharness.training.rows import Row, Use
 
@@ -44,11 +45,17 @@ def test_a_new_type_of_task_is_learnt_beside_the_other_types_and_never_held_back
     )
 
 
-def test_checks_share_steps_and_one_that_lost_is_left_out():
+def test_checks_are_kept_for_revision_and_one_that_lost_is_left_out(tmp_path):
     check = Guide((), teaches="check")
-    guided = [rollout(GUIDED, "new", number < 7, check) for number in range(8)]
-    lessons = lessons_in([*OWN, *guided], seed=0)
-    assert [[row.tokens[0] for row in step] for step in lessons] == [[GUIDED] * 4, [GUIDED] * 3]
+    guided = [rollout(GUIDED + number, "new", number < 11, check) for number in range(12)]
+    assert not lessons_in([*OWN, *guided], seed=0)
+    revision = Revision()
+    assert (revision.keep("check", OWN + guided), revision.keep("thrift", guided)) == (11, 0)
+    steps = revision.steps("check", 50, seed=0)
+    assert [len(step) for step in steps] == [6, 5]
+    assert {row.tokens[0] - GUIDED for step in steps for row in step} == {*range(11)}
+    revision.save(tmp_path)
+    assert Revision(tmp_path).steps("check", 50, seed=0) == steps
 
 
 def test_a_win_that_the_starting_model_would_not_have_played_is_not_undone():

@@ -2,50 +2,71 @@ import pytest
 
 import envharness as eh
 from envharness.agents.baselines import ReplayAgent
-from envharness.training.metrics import Tick, Update, read_updates
-from envharness.training.thrift import Thrift, without
+from envharness.training.metrics import read_updates
+from envharness.training.thrift import Thrift, Win, shortest
 from tests.evolution.support import Hall
+from tests.training.support import largest_difference
 
-CALLS = {"note": 1, "recall": 2, "track": 3, "commit": 4}
+
+def win(*actions, group=0):
+    agent = ReplayAgent(eh.Action(text=text) for text in actions)
+    return Win(group, eh.play(eh.Workspace(Hall()), agent))
 
 
-def update(success, calls=CALLS):
-    common = {"group": 0, "stack": "", "task_type": "", "env_steps": 1, "tokens": 1, "reward": 0}
-    ticks = [Tick(success=n < success * 10, calls=calls, **common) for n in range(10)]
-    return Update(update=1, episodes=ticks, learning={}, seconds=0, env_seconds=0)
+def texts(guide):
+    return [action.text for action in guide.actions]
+
+
+USUAL = "commit [a]", "note [b]", "go on", "note [c]", "note [d]"
+
+
+def test_a_meta_action_is_left_out_only_on_the_occasion_that_is_named():
+    assert texts(win(*USUAL).without(["note after go"])) == ["commit [a]", "note [b]", "go on"]
+
+
+def surprise(guided):
+    worth = {"commit [a]": 9, "note [b]": 3, "note [c]": 2, "note [d]": 2}
+    return [sum(worth[text] for text in worth.keys() - texts(guide)) for _, guide in guided]
 
 
 @pytest.mark.parametrize(
-    ("keep", "verbs"),
-    [(1, []), (0.8, ["note", "recall"]), (0.45, ["note", "recall", "track"]), (0, list(CALLS))],
+    ("keep", "dropped"),
+    [(1, []), (0.5, ["note after go"]), (0.4, ["note after go", "note at the start"])],
 )
-def test_it_gives_up_as_few_verbs_as_bring_the_calls_down_to_its_share(keep, verbs):
-    thrift = Thrift(keep=keep, order=list(CALLS), window=2)
-    assert thrift.verbs_to_drop([update(0.9)] * 2 + [update(0.9, {"commit": 4})]) == verbs
+def test_it_drops_the_calls_that_are_each_worth_least_until_its_share_is_left(keep, dropped):
+    assert Thrift(keep=keep).least_needed([win(*USUAL)] * 8, surprise) == dropped
 
 
-def test_it_waits_for_a_first_measure_and_pauses_while_success_is_down():
-    thrift, first = Thrift(window=2), [update(0.9)] * 2
-    assert not thrift.verbs_to_drop(first[:1])
-    assert not thrift.verbs_to_drop(first + [update(0.7)] * 2)
-    assert thrift.verbs_to_drop(first + [update(0.7)] * 2 + [update(0.9)] * 2)
+def test_it_drops_nothing_from_a_few_wins_or_from_a_policy_that_makes_no_calls():
+    assert not Thrift().least_needed([win(*USUAL)] * 7, surprise)
+    assert not Thrift().least_needed([win("go on")] * 8, surprise)
 
 
-def test_only_the_named_meta_actions_are_left_out_of_a_win():
-    actions = ["note [a]", "go on", "commit [b]", "note [c]", "go back"]
-    agent = ReplayAgent(eh.Action(text=text) for text in actions)
-    episode = eh.play(eh.Workspace(Hall()), agent)
-    assert [a.text for a in without(["note"], episode).actions] == ["go on", "commit [b]", "go back"]
-    assert without(["track"], episode) is None
+def test_the_two_shortest_wins_of_each_group_are_kept():
+    wins = [win(*USUAL[:length]) for length in (5, 3, 4)] + [win(*USUAL, group=1)]
+    assert shortest(wins) == wins[1:]
+
+
+def test_it_gathers_then_teaches_ever_more_gently_and_then_leaves_the_policy_to_grpo():
+    assert [Thrift(gather=3, teach=2).pace(n) for n in range(6)] == [0, 0, 0, 1, 0.5, 0]
+
+
+THRIFT = {"gather": 3, "teach": 5, "keep": 0}
+
+
+def trained(model, out, thrift, updates=8):
+    settings = {"grpo.updates": updates, "grpo.tasks_per_update": 2, "grpo.learning_rate": 0.001}
+    settings |= {"grpo.reward": "success", "grpo.thrift": thrift}
+    return eh.train_grpo("drill", model=model, out=out, settings=settings)
 
 
 @pytest.mark.integration
-def test_thrift_makes_meta_actions_rarer(drill_model, tmp_path):
-    def calls(name, thrift):
-        settings = {"grpo.updates": 8, "grpo.tasks_per_update": 2, "grpo.learning_rate": 0.001}
-        settings |= {"grpo.reward": "success", "grpo.thrift": thrift}
-        result = eh.train_grpo("drill", model=drill_model, out=tmp_path / name, settings=settings)
-        return result.last["meta_actions"]
+def test_thrift_makes_meta_actions_rarer_and_resumes_exactly(drill_model, tmp_path):
+    free = trained(drill_model, tmp_path / "free", None)
+    thrifty = trained(drill_model, tmp_path / "thrifty", THRIFT)
+    assert thrifty.last["meta_actions"] < free.last["meta_actions"] / 2
+    assert read_updates(tmp_path / "thrifty")[-1].dropped
 
-    assert calls("thrifty", {"window": 1, "slack": 1, "keep": 0}) < calls("free", None) / 2
-    assert any(each.guided for each in read_updates(tmp_path / "thrifty"))
+    trained(drill_model, tmp_path / "broken", THRIFT, updates=4)
+    resumed = trained(drill_model, tmp_path / "broken", THRIFT)
+    assert largest_difference(resumed.model, thrifty.model) == 0
