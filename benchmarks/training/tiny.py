@@ -1,4 +1,4 @@
-"""Evaluates the `tiny` recipe's two models, and untrained controls, on every validation game.
+"""Evaluates the `tiny` recipe's SFT model, and GRPO runs from it, on every validation game.
 
 Run the two training commands first: see README.md. It resumes.
 """
@@ -27,7 +27,8 @@ TURNS = 50
 
 
 def evaluated(model, split, out):
-    result = eh.run("alfworld", split=split, agent=f"hf:{model}", max_steps=TURNS, out=out)
+    how = {"split": split, "max_steps": TURNS, "concurrency": 32}
+    result = eh.run("alfworld", agent=f"hf:{model}", out=out, **how)
     assert not result.errors, result.error_messages
     return list(eh.read_run(out))
 
@@ -76,16 +77,19 @@ def row(name, episodes_by_split):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sft", type=Path)
-    parser.add_argument("grpo", type=Path)
+    parser.add_argument("grpo", type=Path, nargs="+", help="One for each seed.")
+    parser.add_argument("--controls", action="store_true", help="Also unmasked and untrained.")
     parser.add_argument("--out", type=Path, default=Path("runs/tiny-evaluation"))
     options = parser.parse_args()
     print("| model | seen | unseen | meta-actions | turns |\n|---|---|---|---|---|")
-    for name, model in (("GRPO", options.grpo), ("SFT", options.sft)):
-        played = [evaluated(model, s, options.out / f"{name.lower()}-{s}") for s in SPLITS]
-        print(row(name, played), flush=True)
+    for model in (options.sft, *options.grpo):
+        played = [evaluated(model, s, options.out / f"{model.name}-{s}") for s in SPLITS]
+        print(row(model.name, played), flush=True)
+    if not options.controls:
+        return
     kept = options.out / "variants.json"
     rows = json.loads(kept.read_text()) if kept.exists() else {}
-    for name, *policy in variants(options.sft, options.grpo):
+    for name, *policy in variants(options.sft, options.grpo[0]):
         if name not in rows:
             rows[name] = row(name, [in_one_batch(*policy, split) for split in SPLITS])
             kept.write_text(json.dumps(rows))

@@ -71,7 +71,7 @@ class Update(Record):
     guided: int = 0
     """Further episodes that followed a guide. No rate counts them."""
     dropped: list[str] = Field(default_factory=list)
-    """The meta-actions that `grpo.thrift` is to drop, such as `track after take`. Since version 4."""
+    """What `grpo.thrift` is to drop, such as `track after take`. Since version 4."""
     errors: dict[str, int] = Field(default_factory=dict)
     """By message."""
     learning: dict[str, float] = Field(default_factory=dict)
