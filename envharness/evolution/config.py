@@ -85,6 +85,7 @@ class Rigs(RigSettings):
     tasks: CountOrZero
     rollouts: int = Field(default=96, ge=SuccessBand.batch, le=1_000_000)
     """The most for one task."""
+    probe: Literal["auto", "always", "never", "only"] = "auto"  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _has_one_objective(self) -> Self:

@@ -16,6 +16,7 @@ from envharness.core.solving import plan_for
 from envharness.evolution.rechecks import rechecks
 from envharness.rigger.gates.witness import PersistentSolver, has_solver, was_blocked
 from envharness.rigger.mirror.replaying import without_models
+from envharness.rigger.objectives import wins
 from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
@@ -37,7 +38,7 @@ def rescues(build: Callable[[], Env], group: Sequence[Episode]) -> list[Guide]:
     """Checks, if a tool's fault cost a win. Otherwise ways round, if nobody won."""
     if checks := _found(rechecks, build, group):
         return checks
-    if any(episode.outcome is Outcome.SUCCESS for episode in group):
+    if wins(group):
         return []
     lost = [episode for episode in group if episode.outcome is Outcome.FAILURE]
     found = [guide for episode in lost[:_LOSSES_TRIED] if (guide := rescue(build, episode))]

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from envharness.core.records import Action, Episode, Outcome
+from envharness.core.records import Action
 from envharness.evolution.weights import ORIGINAL, Group, lane_name, share_mixed
 from envharness.experiments.tasks import TaskSet
 from envharness.layers.spec import LayerSpec
+from envharness.rigger.objectives import wins
 from envharness.training.mixture import Guide, Lane
 
 _RESTART = "restart "
@@ -112,12 +113,8 @@ class Restarts:
             [win.task],
             weight,
             seed=win.seed,
-            guides_for=lambda group: [] if any(map(_has_won, group)) else [rest],
+            guides_for=lambda group: [] if wins(group) else [rest],
         )
-
-
-def _has_won(episode: Episode) -> bool:
-    return episode.outcome is Outcome.SUCCESS
 
 
 def _rate(groups: Sequence[Group]) -> float:

@@ -9,6 +9,7 @@ from envharness.rollouts.folder import read_config
 VERSION_KEY = "recipe_version"
 """In a folder's config since version 2."""
 
+_SINCE_ADDED = {"grpo.thrift": None, "grpo.replace_after": 0}
 _PAPERS = {"grpo.normalise": True, "grpo.needs_a_win": False, "grpo.average": "tokens"}
 _TINYS = {
     "grpo.temperature": 1.0,
@@ -16,8 +17,7 @@ _TINYS = {
     "grpo.reward.diversity": 1.0,
     "grpo.reward.meta_action_price": 0.3,
     "grpo.kl": 0.03,
-    "grpo.thrift": None,
-    "grpo.replace_after": 0,
+    **_SINCE_ADDED,
 }
 
 
@@ -31,7 +31,7 @@ def stored_settings(manifest: Path, section: str | None = None) -> dict[str, Any
     if not recipe or VERSION_KEY in recipe:
         return None
     found = {key: _at(recipe, key) for key in (*_PAPERS, *_TINYS)}
-    lacked = {"prompt.keep_replies": False, "grpo.thrift": None, "grpo.replace_after": 0}
+    lacked = {"prompt.keep_replies": False, **_SINCE_ADDED}
     return lacked | {key: value for key, value in found.items() if value is not None}
 
 

@@ -15,12 +15,14 @@ from envharness.cli.evolution import EvolveCommand
 from envharness.layers import library
 from envharness.layers.stack import read_stacks
 from tests.evolution.support import (
+    LEVERS,
     ONLY_TELLTALE,
     TELLTALE,
     Cheat,
     Student,
     Vault,
     interrupted_everywhere,
+    right_lever,
     without_times,
 )
 from tests.skill_support import DOOR, drafted, embeddings
@@ -95,6 +97,23 @@ def test_rigging_counts_against_the_budget(cheated, tmp_path):
     practice = played(tmp_path, "rounds/*/practice")
     assert len(practice) == control.episodes == 192 > len(counted[-1])
     assert {episode.stack for episode in practice} == {""} and control.rounds[1].audit is None
+
+
+class FairWeatherExpert(Student):
+    def act(self, observation):
+        lever = right_lever(observation.text.split()[3]) + ("It " in observation.text)
+        return f"pull {LEVERS[lever % 4]}"
+
+
+def test_the_profile_alone_gives_designs_and_leaves_the_rest_of_the_budget_to_learning(tmp_path):
+    settings = {"rig.probe": "only", "rig.tasks": 8, "rig.rollouts": 16, "audit.stacks": 0}
+    result = evolve(tmp_path, FairWeatherExpert, settings, rounds=1, episodes=200)
+    assert result.rounds[1].stacks.added == {"telltale": 4}
+    stacks = read_stacks(tmp_path / "rounds/01").values()
+    assert {stack.rigged["origin"] for stack in stacks} == {"profile"}
+    probes = played(tmp_path, "rounds/01/rig/trials")
+    assert all(episode.stack.startswith("probe-") for episode in probes)
+    assert result.cost["rig"].episodes == len(probes) > 0
 
 
 def test_random_layers_need_no_survey_and_pass_the_gates(tmp_path):
