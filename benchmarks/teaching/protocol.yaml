@@ -30,7 +30,7 @@ studies:
     start: full
     test: {split: valid_unseen, rollouts: 2}
     episodes: 1536
-    aimed: {survey.tasks: 8, rig.tasks: 8, rig.probe: always}
+    aimed: {survey.tasks: 8, rig.tasks: 8, rig.probe: only, mix.stacks: 120, mix.share: 0.85}
   no_signal:
     start: no_cleaning
     test: {split: valid_unseen, rollouts: 3}
