@@ -94,9 +94,12 @@ class Speaker:
 
     def sample_of(self, action: Action, request: Request, *, is_taught: bool) -> Sample:
         """As if the model had chosen `action`. Nothing sampled it, so it has no probabilities."""
-        tokens = list(self._tokenizer.reply(self._card.prompt.reply_for(action.text)))
+        style = self._card.prompt
+        tokens = list(self._tokenizer.reply(style.reply_for(action.text)))
         allowed = [None if is_taught else [token] for token in tokens]
-        return Sample(request.prompt, tokens, [math.nan] * len(tokens), allowed)
+        verb = self._tokenizer.start(style.reply_start(action.name))
+        arguments = range(len(verb), len(tokens))
+        return Sample(request.prompt, tokens, [math.nan] * len(tokens), allowed, arguments)
 
     def _room_after(self, prompt: list[int]) -> int:
         return (self._tokenizer.context or sys.maxsize) - len(prompt)

@@ -122,7 +122,7 @@ class WeightLearner:
             out.mkdir(exist_ok=True)
             GrpoRun(recipe, out, self._seed, cluster=runner.executor.cluster).train(
                 lambda updates: mix.lanes(_groups_of(updates)),
-                batches.stop,
+                batches,
                 runner.shown(place),
             )
             save_final(out, self._recipe, place.resolve())

@@ -228,7 +228,7 @@ def train_grpo(config: GrpoConfig) -> GrpoResult:
     with Executor(Placement(**config.values_of(Processes))) as pool, _opened(out, manifest):
         training = GrpoRun(plan, out.resolve(), config.seed, consolidator, pool.cluster)
         lanes = [lane for part in parts for lane in part.lanes]
-        training.train(lambda _: lanes, plan.grpo.updates, config.progress)
+        training.train(lambda _: lanes, range(plan.grpo.updates), config.progress)
         processes.on_the_first(lambda: checkpoints.save_final(out, plan))
         updates = read_updates(out)
         plots = processes.on_the_first(lambda: plot_training(updates, out))

@@ -29,7 +29,7 @@ from envharness.training.mixture import Draw, Guide, Lane
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
-from envharness.training.revision import Revision
+from envharness.training.revision import Revision, settling_pace
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
 from envharness.training.samplers import LocalPolicy
@@ -100,10 +100,14 @@ class GrpoRun:
         self._accelerator.wait_for_everyone()
 
     def train(
-        self, lanes: Callable[[Sequence[Update]], Sequence[Lane]], until: int, progress: Progress
+        self,
+        lanes: Callable[[Sequence[Update]], Sequence[Lane]],
+        stretch: range,
+        progress: Progress,
     ) -> None:
-        """Up to update `until`, which it ends with a checkpoint. `lanes` sees the earlier ones."""
+        """The updates of `stretch` that are left, then a checkpoint. `lanes` sees earlier ones."""
         updates = [update for update in read_updates(self._out) if update.update <= self.finished]
+        until = stretch.stop
         with contextlib.ExitStack() as stack:
             stack.callback(self._local.close)
             log = None
@@ -111,7 +115,8 @@ class GrpoRun:
                 log = stack.enter_context(contextlib.closing(MetricsLog(self._out, self.finished)))
             progress("GRPO updates", self.finished, until)
             while self.finished < until:
-                updates.append(update := self._update(lanes(updates), updates))
+                pace = settling_pace(self.finished, stretch)
+                updates.append(update := self._update(lanes(updates), updates, pace))
                 self.finished += 1
                 if log:
                     log.add(update)
@@ -119,7 +124,7 @@ class GrpoRun:
                     self._save()
                 progress("GRPO updates", self.finished, until)
 
-    def _update(self, lanes: Sequence[Lane], earlier: Sequence[Update]) -> Update:
+    def _update(self, lanes: Sequence[Lane], earlier: Sequence[Update], pace: float) -> Update:
         settings, started = self._recipe.grpo, time.perf_counter()
         played = play_groups(lanes, settings, self._seed, self.finished, self._roll_out)
         rollouts = played.rollouts
@@ -135,7 +140,7 @@ class GrpoRun:
         kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
         dropped, replays = self._gather_for_thrift(played, earlier[-1].dropped if earlier else [])
         learning = self._trainer.learn(self._weighed(kept))
-        self._teach(rollouts)
+        self._teach(rollouts, pace)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
         wins = Counter(r.group for r, _ in sampled if r.has_won)
         return Update(
@@ -176,12 +181,12 @@ class GrpoRun:
             )
         return dropped, replays
 
-    def _teach(self, rollouts: Sequence[Rollout]) -> None:
+    def _teach(self, rollouts: Sequence[Rollout], pace_of_checks: float) -> None:
         """Takes the update's supervised steps."""
         seed, thrift = derive_seed("rehearsal", self._seed, self.finished), self._recipe.grpo.thrift
         checks = _READINGS_OF_A_CHECK * self._revision.keep("check", rollouts)
-        steps = lessons_in(rollouts, seed) + self._revision.steps("check", checks, seed)
-        self._trainer.imitate(steps)
+        self._trainer.imitate(lessons_in(rollouts, seed))
+        self._trainer.imitate(self._revision.steps("check", checks, seed), pace_of_checks)
         if thrift and (pace := thrift.pace(self.finished)):
             self._trainer.imitate(self._revision.steps("thrift", thrift.wins, seed), pace)
 

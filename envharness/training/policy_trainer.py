@@ -42,7 +42,8 @@ class PolicyTrainer:
         self._is_sharded = wants_shards and accelerator.num_processes > 1
         if self._is_sharded and settings.lora:
             raise InputError("LoRA needs no sharding. Launch it without FSDP and grpo.shard.")
-        needs_a_copy = (settings.kl or settings.replace_after) and not settings.lora
+        uses_the_start = settings.kl or settings.replace_after or settings.thrift
+        needs_a_copy = uses_the_start and not settings.lora
         self._reference = self._frozen_copy(model) if needs_a_copy else None
         if checkpoint:
             load_weights(model, checkpoint)
@@ -150,7 +151,7 @@ class PolicyTrainer:
         now = target_logprobs(self.model, rows, self._settings.temperature, device)
         needs_first = any(row.use is not Use.COPY for row in rows)
         first = self._reference_logprobs(rows) if needs_first else now
-        return lesson_losses([row.use for row in rows for _ in row.targets], now, first)
+        return lesson_losses([use for row in rows for use in row.uses()], now, first)
 
     @torch.no_grad()
     def _reference_logprobs(self, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:

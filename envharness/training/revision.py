@@ -15,10 +15,16 @@ from envharness.models.local.sampling import Allowed
 from envharness.training.rollouts import Rollout
 from envharness.training.rows import Row, Use
 
-KEPT_KINDS = ("check", "thrift")
+KEPT_KINDS = {"check": Use.COPY, "thrift": Use.COPY_VERBS}
 """These guides are whole wins of the policy's own, so they need no rehearsal beside them."""
-_FILE, _VERSION = "revision.pt", 1
+_FILE, _VERSION = "revision.pt", 2
 _MOST_KEPT, _WINS_TO_A_STEP = 2048, 8
+_SETTLING = 0.4
+
+
+def settling_pace(update: int, stretch: range) -> float:
+    """It falls at the end. A policy that stops at full pace keeps the noise of its last steps."""
+    return min(1.0, (stretch.stop - update) / (_SETTLING * len(stretch)))
 
 
 class Revision:
@@ -26,15 +32,15 @@ class Revision:
         self._wins: dict[str, list[list[Row]]] = {kind: [] for kind in KEPT_KINDS}
         if checkpoint and (checkpoint / _FILE).exists():
             stored = torch.load(checkpoint / _FILE, weights_only=True)
-            if stored["version"] != _VERSION:
+            if stored["version"] > _VERSION:
                 raise InputError(f"{checkpoint} is from a later envharness. Upgrade.")
             for kind, wins in stored["wins"].items():
-                self._wins[kind] = [[_copied(*row) for row in win] for win in wins]
+                self._wins[kind] = [[_row(kind, *row) for row in win] for win in wins]
 
     def keep(self, kind: str, rollouts: Sequence[Rollout]) -> int:
         """Those that won with a guide of that kind. It says how many there were."""
         new = [r.rows for r in rollouts if r.guide and r.guide.teaches == kind and r.has_won]
-        wins = [[_copied(r.tokens, r.targets, r.allowed) for r in rows] for rows in new if rows]
+        wins = [[_row(kind, *_stored(row)) for row in rows] for rows in new if rows]
         self._wins[kind] = [*self._wins[kind], *wins][-_MOST_KEPT:]
         return len(wins)
 
@@ -46,7 +52,7 @@ class Revision:
 
     def save(self, checkpoint: Path) -> None:
         stored = {
-            kind: [[(row.tokens, row.targets, row.allowed) for row in win] for win in wins]
+            kind: [[_stored(row) for row in win] for win in wins]
             for kind, wins in self._wins.items()
             if wins
         }
@@ -54,5 +60,15 @@ class Revision:
             torch.save({"version": _VERSION, "wins": stored}, checkpoint / _FILE)
 
 
-def _copied(tokens: list[int], targets: list[int], allowed: list[Allowed]) -> Row:
-    return Row(tokens, targets, allowed=allowed, use=Use.COPY)
+def _stored(row: Row) -> tuple[list[int], list[int], list[Allowed], list[int]]:
+    return row.tokens, row.targets, row.allowed, row.arguments
+
+
+def _row(
+    kind: str,
+    tokens: list[int],
+    targets: list[int],
+    allowed: list[Allowed],
+    arguments: Sequence[int] = (),
+) -> Row:
+    return Row(tokens, targets, allowed=allowed, use=KEPT_KINDS[kind], arguments=list(arguments))

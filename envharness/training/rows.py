@@ -14,6 +14,8 @@ class Use(Enum):
     """By its advantage."""
     COPY = auto()
     """Its targets are a guide's."""
+    COPY_VERBS = auto()
+    """A guide's verbs are copied, and what follows each is restored."""
     HOLD = auto()
     """It is kept as the starting model would play it, unless it has found something better."""
     RESTORE = auto()
@@ -31,6 +33,15 @@ class Row:
     allowed: list[Allowed] = field(default_factory=list)
     advantage: float = 0.0
     use: Use = Use.REINFORCE
+    arguments: list[int] = field(default_factory=list)
+    """Those of a guide's targets that come after an action's verb."""
+
+    def uses(self) -> list[Use]:
+        """That of each target."""
+        if self.use is not Use.COPY_VERBS:
+            return [self.use] * len(self.targets)
+        arguments = set(self.arguments)
+        return [Use.RESTORE if target in arguments else Use.COPY for target in self.targets]
 
 
 def rows_of(samples: Iterable[Sample]) -> list[Row]:
@@ -45,6 +56,8 @@ def rows_of(samples: Iterable[Sample]) -> list[Row]:
                 row.targets.append(len(sample.prompt) + offset)
                 row.logprobs.append(logprob)
                 row.allowed.append(allowed)
+                if offset in sample.arguments:
+                    row.arguments.append(row.targets[-1])
     return [row for row in rows if row.targets]
 
 

@@ -43,9 +43,9 @@ Surprise = Callable[[Sequence[tuple[Win, Guide]]], list[float]]
 class Thrift(Record):
     keep: float = Field(default=0.5, ge=0, le=1)
     """The share of its meta-actions that the policy may keep."""
-    gather: int = Field(default=35, ge=1, le=100_000)
+    gather: int = Field(default=15, ge=1, le=100_000)
     """The first updates, whose wins are kept. A policy that is changing its habit plays worse."""
-    teach: int = Field(default=25, ge=1, le=100_000)
+    teach: int = Field(default=10, ge=1, le=100_000)
     """The updates after those, which copy the wins."""
     wins: int = Field(default=96, ge=1, le=4096)
     """How many each of them copies."""

@@ -18,7 +18,8 @@ from envharness.training.mixture import Draw, Guide, Lane
 from envharness.training.policy_trainer import target_logprobs
 from envharness.training.recipe import Grpo, recipe_for
 from envharness.training.rollouts import Policy, Rollout
-from tests.evolution.support import Stairs
+from envharness.training.rows import Use
+from tests.evolution.support import Hall, Stairs
 from tests.training.support import Corridor
 
 CHANCES = {"easy": 1.0, "hopeless": 0.0, "even": 0.5}
@@ -78,10 +79,10 @@ def test_one_episode_cannot_decide_a_group():
 WAY_UP = tuple(eh.Action(text=text) for text in Stairs.way_up("tall 1"))
 
 
-def guided_rollout(folder, build, guide):
+def guided_rollout(folder, build, guide, task="tall 1"):
     model, recipe = load_model(str(folder)), recipe_for(str(folder), None, {"workspace": "off"})
     tokenizer = ChatTokenizer.of(model, load_tokenizer(str(folder)))
-    draw = Draw(0, Lane("", "stairs", build, [], 1.0), "tall 1", 0, 0, guide)
+    draw = Draw(0, Lane("", "stairs", build, [], 1.0), task, 0, 0, guide)
     [rollout] = Policy(model, tokenizer, recipe.card(None), 1.0).roll_out([draw])
     return rollout, model, tokenizer
 
@@ -100,6 +101,17 @@ def test_only_the_lesson_of_a_guide_carries_loss_and_no_step_of_a_visible_setup(
 
 
 @pytest.mark.integration
+def test_thrift_copies_a_guides_verbs_and_leaves_their_arguments_to_the_start(drill_model):
+    guide = Guide((eh.Action(text="go on"), eh.Action(text="oil door")))
+    rollout, _, tokenizer = guided_rollout(drill_model, Hall, guide, task=None)
+    [row] = rollout.rows
+    row.use = Use.COPY_VERBS
+    copied = [at for at, use in zip(row.targets, row.uses(), strict=True) if use is Use.COPY]
+    assert [row.tokens[at] for at in copied] == [*tokenizer.start("go"), *tokenizer.start("oil")]
+    assert set(row.uses()) == {Use.COPY, Use.RESTORE}
+
+
+@pytest.mark.integration
 def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, tmp_path):
     def log_chance(folder):
         rollout, model, _ = guided_rollout(folder, Stairs, Guide(WAY_UP))
@@ -109,7 +121,7 @@ def test_a_guide_makes_a_win_likelier_that_the_policy_never_finds(drill_model, t
     settings = {"grpo.tasks_per_update": 2, "grpo.group": 3, "grpo.replace_after": 2}
     settings |= {"grpo.learning_rate": 0.001, "workspace": "off", "max_steps": 12}
     run = GrpoRun(recipe_for(str(drill_model), None, settings), tmp_path, 0)
-    run.train(lambda _: [lane], 2, lambda *_: None)
+    run.train(lambda _: [lane], range(2), lambda *_: None)
     updates = read_updates(tmp_path)
     assert {(len(each.episodes), each.guided) for each in updates} == {(4, 2)}
     assert not any(tick.success for each in updates for tick in each.episodes)

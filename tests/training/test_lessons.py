@@ -8,7 +8,7 @@ import envharness as eh
 from envharness.training.lessons import lessons_in
 from envharness.training.mixture import Guide
 from envharness.training.objective import lesson_losses
-from envharness.training.revision import Revision
+from envharness.training.revision import Revision, settling_pace
 from envharness.training.rollouts import Rollout
 from envharness.training.rows import Row, Use
 
@@ -69,3 +69,8 @@ def test_a_win_that_the_starting_model_would_not_have_played_is_not_undone():
     assert copied == pytest.approx(math.log(2)) and held == restored > 0
     _, held, restored = losses(0.01)
     assert held == 0 < restored
+
+
+def test_checks_are_copied_ever_more_gently_at_the_end_of_any_round():
+    paces = [settling_pace(update, range(20, 30)) for update in range(20, 30)]
+    assert paces == [1] * 7 + [0.75, 0.5, 0.25]

@@ -33,6 +33,8 @@ class Sample:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     allowed: list[Allowed] = field(default_factory=list)
+    arguments: range = range(0)
+    """Of a reply that was given and not sampled: the places of the tokens after its verb."""
 
 
 def masked_logprobs(

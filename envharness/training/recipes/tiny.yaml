@@ -24,6 +24,6 @@ grpo:
   minibatches: 1
   replace_after: 4
   kl: 0
-  thrift: {} # Halves the meta-actions, for a few points of success.
+  thrift: {keep: 0.45} # Under half, since greedy play makes more calls than sampled play.
   # At a price of 0.3 it gives up the meta-actions that its greedy play depends on.
   reward: {preset: paper, diversity: 0, diversity_updates: 30, meta_action_price: 0.1}
