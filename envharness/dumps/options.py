@@ -29,6 +29,7 @@ _OF_AN_EPISODE = {
     "id": "episode_id",
     "task": "task_id",
     "task_type": "task_type",
+    "env_seed": "env_seed",
     "goal": "goal",
     "first": "initial_observation",
     "steps": "steps",

@@ -41,7 +41,8 @@ def wins_among(
     if not wins:
         raise InputError(
             f"None of {counted(len(shown), 'demonstration')} wins a training task when its actions "
-            "are replayed. Give won episodes of this env and split."
+            "are replayed. Give won episodes of this env and split, each with its env_seed if "
+            "the env's data depends on that."
         )
     caveats = [f"Only the first {_MOST} demonstrations were read."] * bool(next(not_lost, None))
     if left_out := len(shown) - len(wins):

@@ -95,6 +95,22 @@ def test_a_demonstration_counts_only_if_it_wins_a_training_task_in_a_replay(tmp_
         wins_among(Dump([chat_log(log, plays[1:])]), TRAINING, None)
 
 
+@pytest.mark.parametrize("key", ["env_seed", "seed"])
+def test_a_logged_demonstration_is_replayed_on_the_seed_that_made_its_data(tmp_path, key):
+    eh.run("migration", agent="scripted", tasks=["train-0001"], out=tmp_path / "run")
+    [played] = eh.read_run(tmp_path / "run")
+    steps = [{"action": t.action.text, "observation": t.observation.text} for t in played.turns]
+    record = {"task_id": played.task, "steps": steps, "success": True, key: played.seed}
+    (log := tmp_path / "log.json").write_text(json.dumps(record))
+    training = TaskSet(StackSpec(env="migration"), [played.task])
+    if key == "seed":
+        with pytest.raises(eh.InputError, match="each with its env_seed"):
+            wins_among(Dump([log]), training, None)
+    fields = {"env_seed": key} if key == "seed" else None
+    [win], _ = wins_among(Dump([log], fields=fields), training, None)
+    assert win.seed == played.seed
+
+
 def test_for_an_agent_with_a_workspace_a_demonstration_gains_meta_actions(tmp_path):
     eh.run("migration", agent="scripted", tasks=["train-0001"], out=tmp_path)
     training = TaskSet(StackSpec(env="migration"), ["train-0001"])

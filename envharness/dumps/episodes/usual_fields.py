@@ -99,6 +99,7 @@ _ENDINGS = (
 
 _ENDING_ACTIONS = ("submit", "finish", "final_answer", "done", "stop", "transfer_to_human_agents")
 _STOP_MARKS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
+_SEED = re.compile(r"(-?[0-9]+)(\.0)?")
 _STAMPED_NAME = re.compile(r"\d{8}_\d{6}_(.+)")
 
 
@@ -112,6 +113,8 @@ def fill_from_usual_fields(draft: Draft, record: Json) -> Draft:
     if len(scopes) > 1:
         fields = {k: v for _, scope in scopes[::-1] for k, v in scope.items() if v is not None}
     _name(draft, record, fields)
+    if draft.seed is None and (seed := _SEED.fullmatch(_label(fields.get("env_seed")))):
+        draft.seed = int(seed[1])  # A plain `seed` is as often the sampler's, or the whole run's.
     fill_answer_key(draft, fields)
     if not draft.is_judged:
         judge(draft, scopes)
