@@ -233,6 +233,11 @@ class Dump:
             notes.append(f"{counted(self._other_traces, 'trace')} called no model and no tool.")
         return [*notes, *self._caveats]
 
+    def left_out(self) -> list[str]:
+        """`notes`, and a sentence that counts the damaged records, if there were any."""
+        damaged = f"{counted(self.skipped_count, 'damaged record')} skipped."
+        return [*self.notes(), damaged] if self.skipped_count else self.notes()
+
     def _unread(self) -> str:
         named = list(self.passed_over.items())[:_NAMED_IN_A_NOTE]
         parts = [f"{path} ({why})" for path, why in named]

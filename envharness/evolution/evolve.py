@@ -92,7 +92,7 @@ def evolve(config: EvolveConfig) -> EvolveResult:
     if config.demonstrations:
         shown = config.open_dump(as_list(config.demonstrations))
         wins, notes = wins_among(shown, sets.training, learner.workspace)
-        caveats += notes
+        caveats += [*shown.left_out(), *notes]
     if sets.reserved and learn == "weights":
         caveats.append(
             "The held-out tasks are from the training split, so the starting model may have been "

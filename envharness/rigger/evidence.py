@@ -1,7 +1,7 @@
 """What a rig starts from: a diagnosis, and the episodes that designers will be shown."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +25,8 @@ class Evidence:
     stand_ins: list[Episode]
     """For a task that has no episode of its own."""
     is_from_logs: bool = False
+    left_out: Sequence[str] = ()
+    """What of the logs was not read, in sentences."""
 
     @classmethod
     def of_baseline(cls, episodes: Iterable[Episode], env: str) -> Self:

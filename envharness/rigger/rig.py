@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
@@ -129,8 +130,10 @@ def _tasks_and_evidence(
         return tasks, None
     is_sample = isinstance(config.tasks, int)
     wanted = set(env.tasks() if is_sample else tasks)
-    dump = saved_modes.sampling(config.open_dump([source]))
-    evidence = Evidence.of_dump(dump, plan.base.env.name, wanted, len(tasks), config.seed)
+    dump = config.open_dump([source])
+    logged = saved_modes.sampling(dump)
+    evidence = Evidence.of_dump(logged, plan.base.env.name, wanted, len(tasks), config.seed)
+    evidence = replace(evidence, left_out=dump.left_out())
     if isinstance(config.tasks, int):  # The env's tasks that are in the dump come first.
         tasks = list(dict.fromkeys([*evidence.by_task, *tasks]))[: config.tasks]
     return tasks, evidence
@@ -244,7 +247,7 @@ def _result(
             "agent": agent_usage,
             _DESIGNER: account.part(_DESIGNER).spent + account.part(READING).spent,
         },
-        caveats=caveats_of(plan.hosted_models()),
+        caveats=[*evidence.left_out, *caveats_of(plan.hosted_models())],
         unfinished=campaign.unfinished,
         stopped=campaign.stopped,
         out=str(folder),

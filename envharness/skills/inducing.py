@@ -176,9 +176,7 @@ class _JudgedEpisodes:
                 "No episode has both steps and an outcome, so there is nothing to learn from. If "
                 "the records hold an outcome, name it with --success."
             )
-        if self._dump and self._dump.skipped_count:
-            self.caveats.append(f"{counted(self._dump.skipped_count, 'damaged record')} skipped.")
-        self.caveats += self._dump.notes() if self._dump else []
+        self.caveats += self._dump.left_out() if self._dump else []
 
 
 def _taught_by_rig(folder: Path) -> Iterator[Episode]:

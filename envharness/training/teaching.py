@@ -117,9 +117,7 @@ class Teaching:
         if unusable:
             skipped = counted(unusable, "success", "successes")
             caveats.append(f"{skipped} held no steps, or were linked.")
-        if dump.skipped_count:
-            caveats.append(f"{counted(dump.skipped_count, 'record')} could not be read.")
-        return Lessons(folder, RunResult.of(runner)), [*caveats, *dump.notes()]
+        return Lessons(folder, RunResult.of(runner)), [*caveats, *dump.left_out()]
 
 
 def successes(lessons: Sequence[Lessons]) -> Iterator[Episode]:

@@ -134,10 +134,12 @@ class Guesser:
 
 def test_evolve_wins_from_restarts_what_the_agent_never_wins_from_the_start(tmp_path):
     log = chat_log(tmp_path / "log.jsonl", [("tall 1", Stairs.way_up("tall 1"))])
+    log.write_text(log.read_text() + '{"messages": [,]}\n')
     held_out = {"evaluate": {"other": {"tasks": ["tall 9"], "held_out": True}}}
     how = {"agent": Guesser, "designer": "none", "rounds": 1, "episodes": 160, "settings": held_out}
     tasks = ["tall 1", "tall 2"]
     result = eh.evolve("landings", tasks=tasks, demonstrations=log, out=tmp_path / "out", **how)
+    assert "1 damaged record skipped." in result.caveats
     last = result.rounds[-1]
     assert last.on_original.successes == 0 < last.on_restarts.mixed
     assert last.restarts[0][1] == 12 and result.episodes == 160

@@ -96,6 +96,14 @@ def test_from_a_foreign_dump(test_data, alfworld_data, tmp_path):
     assert result.results[0].task in dump.read_text()
 
 
+def test_a_rig_from_a_damaged_log_says_what_it_skipped(tmp_path):
+    lost = '{"steps": [{"action": "finish", "observation": "Done."}], "success": false}\n'
+    (log := tmp_path / "log.jsonl").write_text(lost + '{"steps": [,]}\n')
+    how = {"agent": "scripted", "tasks": 1, "max_attempts": 1, "probe": "never"}
+    result = eh.rig("migration", start_from=log, out=tmp_path / "rig", **how)
+    assert result.caveats == ["1 damaged record skipped."]
+
+
 def test_the_loop_on_real_alfworld_games(envrigger, alfworld_data):
     agent = ["--agent", "scripted:loop=0.3"]
     result = envrigger("rig", "alfworld", *agent, "--split", "train", "--tasks", "3", "--json")

@@ -244,6 +244,4 @@ def _mode_changes(traits: Sequence[_Trait], logs: _Logs) -> list[ModeChange]:
 
 def _notes(dumps: Sequence[Dump]) -> Iterator[str]:
     for name, dump in zip(("Old", "New"), dumps, strict=True):
-        yield from (f"{name}: {note}" for note in dump.notes())
-        if dump.skipped_count:
-            yield f"{name}: {counted(dump.skipped_count, 'damaged record')} skipped."
+        yield from (f"{name}: {note}" for note in dump.left_out())

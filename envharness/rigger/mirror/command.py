@@ -98,9 +98,7 @@ def _read(config: MirrorConfig) -> tuple[list[Log], list[str]]:
     logs, count = sample_of(dump, config.sample)
     if not logs:
         raise InputError("No episode in the logs has steps, so there is nothing to mirror.")
-    notes = dump.notes()
-    if dump.skipped_count:
-        notes.append(f"{counted(dump.skipped_count, 'damaged record')} skipped.")
+    notes = dump.left_out()
     if count > len(logs):
         notes.append(f"It learnt from {len(logs):,} of {count:,} episodes. --sample takes in more.")
     return logs, notes
