@@ -22,18 +22,19 @@ from envharness.models.local.loading import load_for_training, load_tokenizer, u
 from envharness.models.local.tokens import ChatTokenizer
 from envharness.training import checkpoints
 from envharness.training.adapters import with_lora
-from envharness.training.groups import Played, play_groups
+from envharness.training.groups import Play, Played, play_groups
 from envharness.training.lessons import lessons_in
 from envharness.training.metrics import MetricsLog, Tick, Update, read_updates
-from envharness.training.mixture import Draw, Guide, Lane
+from envharness.training.mixture import Draw, Guide, Lane, draws_for
 from envharness.training.objective import GroupMember, token_advantages
 from envharness.training.policy_trainer import PolicyTrainer
 from envharness.training.recipe import TrainingRecipe
+from envharness.training.reliance import reliance
 from envharness.training.revision import Revision, settling_pace
 from envharness.training.rollouts import Policy, Rollout
 from envharness.training.rows import Row
 from envharness.training.samplers import LocalPolicy
-from envharness.training.thrift import Win, shortest
+from envharness.training.thrift import Thrift, Win, shortest
 from envharness.workspace.bank import database
 from envharness.workspace.bank.experience import ExperienceStore
 from envharness.workspace.consolidation import consolidate
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
 
 _READINGS_OF_A_CHECK = 5
+_FEWEST_WINS_FOR_THRIFT, _TASKS_FOR_THRIFT = 8, 64
 
 
 class GrpoRun:
@@ -138,7 +140,8 @@ class GrpoRun:
         judged = [(r, paid) for r, paid in zip(rollouts, rewards, strict=True) if paid is not None]
         sampled = [(r, paid) for r, paid in judged if not r.guide]
         kept = [(r, paid) for r, paid in sampled if r.group not in played.replaced]
-        dropped, replays = self._gather_for_thrift(played, earlier[-1].dropped if earlier else [])
+        dropped = earlier[-1].dropped if earlier else []
+        dropped, for_thrift = self._gather_for_thrift(lanes, played, dropped)
         learning = self._trainer.learn(self._weighed(kept))
         self._teach(rollouts, pace)
         usage = self._keep_experience([rollout for rollout in rollouts if not rollout.guide])
@@ -149,7 +152,7 @@ class GrpoRun:
                 Tick.of(r.group, r.episode, paid, is_only_win=r.has_won and wins[r.group] == 1)
                 for r, paid in sampled
             ],
-            guided=len(judged) - len(sampled) + replays,
+            guided=len(judged) - len(sampled) + for_thrift,
             dropped=dropped,
             errors=errors,
             learning=learning,
@@ -158,28 +161,42 @@ class GrpoRun:
             env_seconds=sum(r.env_seconds for r in rollouts) / self._accelerator.num_processes,
         )
 
-    def _gather_for_thrift(self, played: Played, dropped: list[str]) -> tuple[list[str], int]:
-        """Keeps wins without the meta-actions that are to go. It gives those, and its replays."""
-        thrift, replays = self._recipe.grpo.thrift, 0
+    def _gather_for_thrift(
+        self, lanes: Sequence[Lane], played: Played, dropped: list[str]
+    ) -> tuple[list[str], int]:
+        """Keeps wins without the meta-actions that are to go. It gives those, and its episodes."""
+        thrift, episodes = self._recipe.grpo.thrift, 0
         if not thrift or self.finished >= thrift.gather:
-            return dropped, replays
+            return dropped, episodes
 
-        def replayed(guided: Sequence[tuple[Win, Guide]]) -> list[Rollout]:
-            nonlocal replays
-            replays += len(guided)
-            return self._roll_out([played.draws[win.group].guided_by(g) for win, g in guided])
+        def play(draws: Sequence[Draw]) -> list[Rollout]:
+            nonlocal episodes
+            episodes += len(draws)
+            return self._roll_out(draws)
 
-        def surprise(guided: Sequence[tuple[Win, Guide]]) -> list[float]:
-            return [self._trainer.surprise(rollout.rows) for rollout in replayed(guided)]
-
-        wins = [Win(r.group, r.episode) for r in played.rollouts if r.has_won and not r.guide]
-        # The first process decides, since another may round otherwise.
-        dropped = dropped or gather_object([thrift.least_needed(wins, surprise)])[0]
+        wins = _wins_in(played.rollouts)
+        if not dropped and sum(any(win.occasions()) for win in wins) >= _FEWEST_WINS_FOR_THRIFT:
+            dropped = self._least_needed(thrift, lanes, play)
         if dropped and wins:
-            self._revision.keep(
-                "thrift", replayed([(w, w.without(dropped)) for w in shortest(wins)])
-            )
-        return dropped, replays
+            draws = [played.draws[w.group].guided_by(w.without(dropped)) for w in shortest(wins)]
+            self._revision.keep("thrift", play(draws))
+        return dropped, episodes
+
+    def _least_needed(self, thrift: Thrift, lanes: Sequence[Lane], play: Play) -> list[str]:
+        """By one episode each of many tasks. An update's few may never need a vital call."""
+        seed = derive_seed("thrift", self._seed)
+        draws = draws_for(lanes, _TASKS_FOR_THRIFT, 1, seed, self.finished)
+        wins = _wins_in(play(draws))
+
+        def replay(guided: Sequence[tuple[Win, Guide]]) -> list[Rollout]:
+            return play([draws[win.group].guided_by(guide) for win, guide in guided])
+
+        def need(dropped: Sequence[str]) -> dict[str, float]:
+            # The first process decides, since another may round otherwise.
+            found = reliance(wins, dropped, replay, self._trainer.distributions)
+            return dict(gather_object([found])[0])
+
+        return thrift.least_needed(wins, need)
 
     def _teach(self, rollouts: Sequence[Rollout], pace_of_checks: float) -> None:
         """Takes the update's supervised steps."""
@@ -236,3 +253,7 @@ class GrpoRun:
         else:
             self._trainer.save(None)
         self._accelerator.wait_for_everyone()
+
+
+def _wins_in(rollouts: Sequence[Rollout]) -> list[Win]:
+    return [Win(r.group, r.episode) for r in rollouts if r.has_won and not r.guide]

@@ -109,11 +109,10 @@ class PolicyTrainer:
             _gather_into(self.plain, self.model)
 
     @torch.no_grad()
-    def surprise(self, rows: Sequence[Row]) -> float:
-        """How unlikely the policy finds their targets, in nats."""
-        model, device = self.plain.eval(), self._accelerator.device
+    def distributions(self, row: Row) -> torch.Tensor:
+        """The log-probability of every token, at each of its targets."""
         with self._accelerator.autocast():
-            return -sum(target_logprobs(model, [row], 1.0, device)[0].sum().item() for row in rows)
+            return target_logprobs(self.plain.eval(), [row], 1.0, self._accelerator.device)[1]
 
     def _step(
         self, rows: list[Row], losses_of: Callable[[Sequence[Row]], TokenLosses]

@@ -4,7 +4,7 @@ A price alone hardly moves a habit: the policy seldom plays without it, so nothi
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import Field
@@ -14,7 +14,6 @@ from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
 _KEPT_OF_A_GROUP = 2
-_FEWEST_MEASURED, _MOST_MEASURED = 8, 64
 
 
 class Win(NamedTuple):
@@ -36,41 +35,33 @@ class Win(NamedTuple):
         )
 
 
-Surprise = Callable[[Sequence[tuple[Win, Guide]]], list[float]]
-"""Plays each guide on its win's task, and says how unlikely the policy finds it, in nats."""
+Need = Callable[[Sequence[str]], Mapping[str, float]]
+"""Given the occasions that are dropped: how much the policy needs a call on each of the others."""
 
 
 class Thrift(Record):
     keep: float = Field(default=0.5, ge=0, le=1)
     """The share of its meta-actions that the policy may keep."""
-    gather: int = Field(default=15, ge=1, le=100_000)
+    gather: int = Field(default=45, ge=1, le=100_000)
     """The first updates, whose wins are kept. A policy that is changing its habit plays worse."""
-    teach: int = Field(default=10, ge=1, le=100_000)
+    teach: int = Field(default=15, ge=1, le=100_000)
     """The updates after those, which copy the wins."""
     wins: int = Field(default=96, ge=1, le=4096)
     """How many each of them copies."""
 
-    def least_needed(self, wins: Sequence[Win], surprise: Surprise) -> list[str]:
-        """As few occasions as bring the calls down to `keep`, or none if wins are too few.
+    def least_needed(self, wins: Sequence[Win], need: Need) -> list[str]:
+        """As few occasions as bring the calls of `wins` down to `keep`.
 
-        A call is needed as far as the rest of its episode grows less likely without it.
+        Two calls may stand in for each other. So it goes half of the way, and measures again.
         """
-        wins = wins[:_MOST_MEASURED]
         calls = Counter(filter(None, (each for win in wins for each in win.occasions())))
-        excess = (1 - self.keep) * calls.total()
-        if len(wins) < _FEWEST_MEASURED or not excess:
-            return []
-        whole = surprise([(win, win.without(())) for win in wins])
-        need = {}
-        for occasion, count in calls.items():
-            using = [n for n, win in enumerate(wins) if occasion in win.occasions()]
-            lacking = surprise([(wins[n], wins[n].without([occasion])) for n in using])
-            need[occasion] = (sum(lacking) - sum(whole[n] for n in using)) / count
-        dropped = []
-        for occasion in sorted(need, key=need.__getitem__):
-            if excess > 0:
-                dropped.append(occasion)
-                excess -= calls[occasion]
+        excess, dropped = (1 - self.keep) * calls.total(), list[str]()
+        while excess > 0:
+            needs, halfway = need(dropped), excess / 2
+            for occasion in sorted(needs, key=needs.__getitem__):
+                if excess > halfway:
+                    dropped.append(occasion)
+                    excess -= calls[occasion]
         return dropped
 
     def pace(self, finished: int) -> float:
