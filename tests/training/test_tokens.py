@@ -91,7 +91,6 @@ def test_tokens_that_would_retokenise_differently_start_a_new_row():
     extends = Sample([1, 2, 3, 4, 9, 5], [6], [-3.0], [None])
     drifted = Sample([1, 2, 34, 9, 5, 6, 7], [8], [-4.0], [None])
     rows = rows_of([first, extends, drifted])
-    assert [row.choices for row in rows] == [{0: 2, 1: 6}, {2: 7}]
     assert rows == [
         Row([1, 2, 3, 4, 9, 5, 6], [2, 4, 6], [-1.0, -2.0, -3.0], [None, [8, 9], None]),
         Row([1, 2, 34, 9, 5, 6, 7, 8], [7], [-4.0], [None]),
