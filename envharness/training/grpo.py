@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from envharness.rollouts.ray.tasks import Cluster
 
 _READINGS_OF_A_CHECK = 5
-_FEWEST_WINS_FOR_THRIFT, _TASKS_FOR_THRIFT = 8, 64
+_TASKS_FOR_THRIFT = 64
 
 
 class GrpoRun:
@@ -175,7 +175,7 @@ class GrpoRun:
             return self._roll_out(draws)
 
         wins = _wins_in(played.rollouts)
-        if not dropped and sum(any(win.occasions()) for win in wins) >= _FEWEST_WINS_FOR_THRIFT:
+        if not dropped and thrift.has_calls_to_cut(wins):
             dropped = self._least_needed(thrift, lanes, play)
         if dropped and wins:
             draws = [played.draws[w.group].guided_by(w.without(dropped)) for w in shortest(wins)]

@@ -14,6 +14,7 @@ from envharness.training.mixture import Guide
 from envharness.workspace.views import answered_verb
 
 _KEPT_OF_A_GROUP = 2
+_FEWEST_WINS = 8
 
 
 class Win(NamedTuple):
@@ -48,6 +49,10 @@ class Thrift(Record):
     """The updates after those, which copy the wins."""
     wins: int = Field(default=96, ge=1, le=4096)
     """How many each of them copies."""
+
+    def has_calls_to_cut(self, wins: Sequence[Win]) -> bool:
+        """Whether an update's wins make it worth measuring which calls are needed."""
+        return self.keep < 1 and sum(any(win.occasions()) for win in wins) >= _FEWEST_WINS
 
     def least_needed(self, wins: Sequence[Win], need: Need) -> list[str]:
         """As few occasions as bring the calls of `wins` down to `keep`.

@@ -58,6 +58,13 @@ def test_checks_are_kept_for_revision_and_one_that_lost_is_left_out(tmp_path):
     assert Revision(tmp_path).steps("check", 50, seed=0) == steps
 
 
+def test_a_revision_of_version_1_opens(tmp_path):
+    wins = {"check": [[([5, 6], [1], [None])]]}
+    torch.save({"version": 1, "wins": wins}, tmp_path / "revision.pt")
+    row = Row([5, 6], [1], allowed=[None], use=Use.COPY)
+    assert Revision(tmp_path).steps("check", 1, seed=0) == [[row]]
+
+
 def test_a_win_that_the_starting_model_would_not_have_played_is_not_undone():
     def losses(chance_at_first):
         now = torch.tensor([[0.5, 0.5]] * 3).log()

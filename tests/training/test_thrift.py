@@ -51,6 +51,14 @@ def test_of_two_calls_that_stand_in_for_each_other_one_is_kept():
     assert dropped == ["note after go", "commit at the start"]
 
 
+def test_it_measures_nothing_for_a_few_wins_or_with_no_calls_to_cut():
+    assert Thrift().has_calls_to_cut([win(*USUAL)] * 8)
+    assert not Thrift().has_calls_to_cut([win(*USUAL)] * 7)
+    assert not Thrift().has_calls_to_cut([win("go on")] * 8)
+    assert not Thrift(keep=1).has_calls_to_cut([win(*USUAL)] * 8)
+    assert not Thrift().least_needed([win("go on")] * 8, need)
+
+
 def replayed(guided):
     """A reply is a verb and an argument, whose tokens here tell what the policy has done so far."""
     for played, guide in guided:
